@@ -1,0 +1,1 @@
+"""Bytes to values and back, and protocol state machines. No I/O."""

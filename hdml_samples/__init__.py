@@ -1,0 +1,1 @@
+"""Sample HDML services."""

@@ -1,0 +1,1 @@
+"""A simulated phone: inbox, cache and HDML browser."""
