@@ -1,0 +1,56 @@
+"""What the browser needs from the handset around it: a way to turn a URL into bytes.
+
+The loader owns the cache. The browser asks it again on each move to another deck, forward or back.
+"""
+
+from typing import Protocol
+
+import attrs
+
+DEFAULT_TTL = 30 * 24 * 3600
+
+
+@attrs.frozen
+class Request:
+    url: str  # Absolute, with no fragment.
+    method: str = "GET"
+    body: bytes = b""
+    content_type: str = ""
+    referer: str | None = None
+    stale_ok: bool = False  # Backward navigation: an expired cached deck will do.
+
+
+@attrs.frozen
+class Page:
+    url: str  # After any redirects.
+    content_type: str  # As in HTTP, with its parameters.
+    body: bytes
+    from_cache: bool = False
+    status: int = 200
+
+
+@attrs.frozen
+class Bookmark:
+    url: str
+    title: str
+
+
+class LoadError(Exception):
+    """Nothing could be loaded. The message is shown on an error card."""
+
+
+class Loader(Protocol):
+    async def load(self, request: Request) -> Page:
+        """The reply, from the cache or the network, or `LoadError`."""
+
+    def prefetch(self, request: Request) -> None:
+        """Start loading into the cache (REL=NEXT). Nobody waits for the outcome."""
+
+
+def cache_seconds(content_type: str, body: bytes) -> int:
+    """How long a reply may be cached: a deck's TTL, else 30 days. 0 means not at all."""
+    # Commands that only list the inbox import this module, and should not pay for the parser.
+    from phone_sim.hdml.parser import declared_ttl
+
+    ttl = declared_ttl(body, content_type)
+    return DEFAULT_TTL if ttl is None else ttl
