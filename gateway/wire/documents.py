@@ -1,0 +1,274 @@
+"""The push documents and their WBXML: Service Indication (WAP-167), Service Loading (WAP-168) and Cache
+Operation (WAP-175).
+
+A value holds what its document says and no more: None is an absent attribute, not its default.
+"""
+
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from typing import Generic, Literal, Protocol, Self, TypeVar
+
+import attrs
+
+from gateway.wire import assigned, media, wbxml
+from gateway.wire.cursor import Notes
+from gateway.wire.errors import WireError
+from gateway.wire.wbxml import END, HAS_ATTRIBUTES, HAS_CONTENT
+
+SI_TYPE = "application/vnd.wap.sic"
+SL_TYPE = "application/vnd.wap.slc"
+CO_TYPE = "application/vnd.wap.coc"
+BINARY_TYPES = (SI_TYPE, SL_TYPE, CO_TYPE)
+TEXT_TYPES = ("text/vnd.wap.si", "text/vnd.wap.sl", "text/vnd.wap.co")
+
+SI_ACTIONS = ("signal-none", "signal-low", "signal-medium", "signal-high", "delete")
+SL_ACTIONS = ("execute-low", "execute-high", "cache")
+
+
+@attrs.frozen
+class ServiceIndication:
+    """Dates are seconds since 1970. `info` holds a (class, text) pair for each item."""
+
+    href: str | None = None
+    text: str = ""
+    action: str | None = None
+    si_id: str | None = None
+    created: int | None = None
+    si_expires: int | None = None
+    info: tuple[tuple[str, str], ...] = ()
+
+
+@attrs.frozen
+class ServiceLoading:
+    href: str
+    action: str | None = None
+
+
+@attrs.frozen
+class Invalidation:
+    uri: str
+    scope: Literal["object", "service"]
+
+
+@attrs.frozen
+class CacheOperation:
+    items: tuple[Invalidation, ...]
+
+
+Document = ServiceIndication | ServiceLoading | CacheOperation
+
+
+def _language(public_id: int, tags: str, *attributes: tuple[str, tuple[str, ...]]) -> wbxml.Language:
+    """All three number their tags and attribute starts from 5, and share their value tokens."""
+    starts = [(name, prefix) for name, prefixes in attributes for prefix in prefixes]
+    return wbxml.Language(
+        public_id,
+        f"-//WAPFORUM//DTD {tags[:2].upper()} 1.0//EN",
+        assigned.numbered(tags, 5),
+        dict(enumerate(starts, 5)),
+        assigned.numbered(".com/ .edu/ .net/ .org/", 0x85),
+    )
+
+
+_ANY = ("",)
+_URL = ("", "http://", "http://www.", "https://", "https://www.")
+_SI = _language(
+    5,
+    "si indication info item",
+    ("action", SI_ACTIONS),
+    ("created", _ANY),
+    ("href", _URL),
+    ("si-expires", _ANY),
+    ("si-id", _ANY),
+    ("class", _ANY),
+)
+_SL = _language(6, "sl", ("action", SL_ACTIONS), ("href", _URL))
+_CO = _language(7, "co invalidate-object invalidate-service", ("uri", _URL))
+_LANGUAGES = {SI_TYPE: _SI, SL_TYPE: _SL, CO_TYPE: _CO}
+ATTRIBUTES = frozenset(name for each in _LANGUAGES.values() for name, _ in each.attributes.values())
+
+_ROOT, _INDICATION, _INFO, _ITEM = range(5, 9)
+_INVALIDATE = {"object": 6, "service": 7}
+_SCOPES: dict[str, Literal["object", "service"]] = {
+    "invalidate-object": "object",
+    "invalidate-service": "service",
+}
+_MEDIA_TYPES = {ServiceIndication: SI_TYPE, ServiceLoading: SL_TYPE, CacheOperation: CO_TYPE}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+def media_type(doc: Document) -> str:
+    return _MEDIA_TYPES[type(doc)]
+
+
+def format_date(seconds: int) -> str:
+    try:
+        return (_EPOCH + timedelta(seconds=seconds)).isoformat(timespec="seconds").replace("+00:00", "Z")
+    except OverflowError:
+        raise WireError("SI", f"{seconds} seconds from 1970 is outside the years 1 to 9999") from None
+
+
+def parse_date(text: str) -> int:
+    try:
+        moment = datetime.fromisoformat(text.strip())
+        if moment.tzinfo is not None:
+            return (moment.astimezone(UTC) - _EPOCH) // timedelta(seconds=1)
+    except (ValueError, OverflowError):
+        pass
+    raise WireError("SI", f"expected a time with its zone, such as 2027-01-31T18:00:00Z, but found {text!r}")
+
+
+def encode(doc: Document) -> bytes:
+    if isinstance(doc, ServiceIndication):
+        return _encode_indication(doc)
+    if isinstance(doc, ServiceLoading):
+        return _SL.header + _element(_ROOT, _SL.attribute("href", doc.href) + _action(_SL, doc.action), b"")
+    if not doc.items:
+        raise WireError("CO", "a cache operation needs something to invalidate")
+    items = [_element(_INVALIDATE[item.scope], _CO.attribute("uri", item.uri), b"") for item in doc.items]
+    return _CO.header + _element(_ROOT, b"", b"".join(items))
+
+
+def _encode_indication(doc: ServiceIndication) -> bytes:
+    attributes = b"" if doc.href is None else _SI.attribute("href", doc.href)
+    if doc.si_id is not None:
+        attributes += _SI.attribute("si-id", doc.si_id)
+    if doc.created is not None:
+        attributes += _date("created", doc.created)
+    if doc.si_expires is not None:
+        attributes += _date("si-expires", doc.si_expires)
+    content = _element(_INDICATION, attributes + _action(_SI, doc.action), wbxml.string(doc.text))
+    if doc.info:
+        items = [_element(_ITEM, _SI.attribute("class", name), wbxml.string(text)) for name, text in doc.info]
+        content += _element(_INFO, b"", b"".join(items))
+    return _SI.header + _element(_ROOT, b"", content)
+
+
+def _element(tag: int, attributes: bytes, content: bytes) -> bytes:
+    if attributes:
+        tag |= HAS_ATTRIBUTES
+        attributes += END
+    if content:
+        tag |= HAS_CONTENT
+        content += END
+    return b"%c%b%b" % (tag, attributes, content)
+
+
+@lru_cache(maxsize=16)
+def _action(language: wbxml.Language, action: str | None) -> bytes:
+    return b"" if action is None else language.attribute("action", action)
+
+
+@lru_cache(maxsize=256)  # Pushes come in bursts that share their second.
+def _date(name: str, seconds: int) -> bytes:
+    """WAP-167 8.2.2: the digits two to a byte, less any zero bytes at the end."""
+    digits = "".join(filter(str.isdigit, format_date(seconds)))
+    return _SI.opaque_attribute(name, bytes.fromhex(digits).rstrip(b"\0"))
+
+
+def decode(data: bytes, content_type: str = "", notes: Notes = None) -> Document:
+    """The public id says which document it is. Where it does not, `content_type` may."""
+    root = wbxml.decode(data, (_SI, _SL, _CO), _LANGUAGES.get(media.bare(content_type)), notes)
+    return _FROM_WBXML.document(root)
+
+
+class _Node(Protocol):
+    @property
+    def tag(self) -> object: ...
+    @property
+    def text(self) -> str | None: ...
+    def get(self, key: str, /) -> str | bytes | None: ...
+    def __iter__(self) -> Iterator[Self]: ...
+
+
+_N = TypeVar("_N", bound=_Node)
+
+
+class TreeReader(Generic[_N]):
+    """The three DTDs' rules, for a tree from either WBXML or XML."""
+
+    def __init__(self, error: Callable[[_N, str], WireError], tidy: Callable[[str], str]) -> None:
+        self._error = error
+        self._tidy = tidy
+
+    def document(self, root: _N) -> Document:
+        if root.tag == "si":
+            return self._indication(root)
+        if root.tag == "sl":
+            return ServiceLoading(self._required(root, "href"), self._action(root, SL_ACTIONS))
+        if root.tag != "co":
+            raise self._error(root, f"expected <si>, <sl> or <co>, but found <{root.tag}>")
+        items = tuple(
+            Invalidation(self._required(item, "uri"), _SCOPES[str(item.tag)])
+            for item in self._children(root, *_SCOPES)
+        )
+        if not items:
+            raise self._error(root, "<co> needs an <invalidate-object> or <invalidate-service>")
+        return CacheOperation(items)
+
+    def _indication(self, root: _N) -> ServiceIndication:
+        children = self._children(root, "indication", "info")
+        indications = [child for child in children if child.tag == "indication"]
+        if len(indications) != 1:
+            raise self._error(root, f"<si> needs one <indication>, but has {len(indications)}")
+        node = indications[0]
+        items = [item for child in children if child is not node for item in self._children(child, "item")]
+        return ServiceIndication(
+            self._optional(node, "href"),
+            self._text(node),
+            self._action(node, SI_ACTIONS),
+            self._optional(node, "si-id"),
+            self._date(node, "created"),
+            self._date(node, "si-expires"),
+            tuple([(self._required(item, "class"), self._text(item)) for item in items]),
+        )
+
+    def _children(self, node: _N, *tags: str) -> list[_N]:
+        children = list(node.__iter__())  # mypy loses the node's own type through iter().
+        for child in children:
+            if child.tag not in tags:
+                expected = " or ".join(f"<{tag}>" for tag in tags) or "only text"
+                found = f"<{child.tag}>" if isinstance(child.tag, str) else f"the entity {child.text}"
+                raise self._error(child, f"expected {expected} in <{node.tag}>, but found {found}")
+        return children
+
+    def _text(self, node: _N) -> str:
+        self._children(node)
+        return self._tidy(node.text or "")
+
+    def _optional(self, node: _N, name: str) -> str | None:
+        value = node.get(name)
+        if isinstance(value, bytes):
+            raise self._error(node, f"expected text for {name}, but found opaque data")
+        return value
+
+    def _required(self, node: _N, name: str) -> str:
+        value = self._optional(node, name)
+        if value is None:
+            raise self._error(node, f"<{node.tag}> needs the attribute {name}")
+        return value
+
+    def _action(self, node: _N, actions: tuple[str, ...]) -> str | None:
+        action = self._optional(node, "action")
+        if action is not None and action not in actions:
+            raise self._error(node, f"expected an action ({', '.join(actions)}), but found {action!r}")
+        return action
+
+    def _date(self, node: _N, name: str) -> int | None:
+        value = node.get(name)
+        if not value:
+            return None
+        try:
+            if isinstance(value, str):
+                return parse_date(value)
+            digits = value.ljust(7, b"\0").hex()
+            if len(value) <= 7:
+                return parse_date(f"{digits[:8]}T{digits[8:]}Z")
+        except WireError as error:
+            if isinstance(value, str):
+                raise self._error(node, f"{name}: {error.problem}") from None
+        raise self._error(node, f"{name}: expected the digits of YYYYMMDDhhmmss, but found {value.hex()}")
+
+
+_FROM_WBXML = TreeReader[wbxml.Element](lambda node, problem: WireError("WBXML", problem, node.offset), str)
