@@ -1,0 +1,195 @@
+"""An origin's reply as the entities that a phone handles: UP.Link digests (MIME, RFC 2046 5.1) taken apart,
+and alerts and cache operations compiled to SI, SL and CO.
+
+The bodies of UP.Link's x-up-alert and x-up-cacheop are unpublished, so the forms read here are our own.
+"""
+
+import binascii
+import re
+from collections.abc import Iterator
+from email.parser import HeaderParser
+from urllib.parse import urljoin, urlsplit
+
+import attrs
+
+from gateway.wire import documents, markup, media, wsp
+from gateway.wire.documents import CacheOperation, Document, Invalidation, ServiceIndication, ServiceLoading
+from gateway.wire.errors import WireError
+
+MAX_PARTS = 256
+MAX_DEPTH = 4
+_MAX_HEADER_BYTES = 8192
+_MAX_TITLE_BYTES = 8192
+
+_LAYER = "digest"
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+_BLANK_LINE = re.compile(rb"(?:\A|\n)(?:\r?\n|\Z)")
+_ALERT_ELEMENT = re.compile(rb"<ALERT[\s/>]")
+# What described the MIME part and not its content, and what could name a cache key behind our check.
+_DROPPED_HEADERS = {
+    "content-base",
+    "content-length",
+    "content-location",
+    "content-transfer-encoding",
+    "content-type",
+    "mime-version",
+    "x-wap-content-uri",
+}
+
+
+def unpack(url: str, content_type: str, body: bytes) -> list[wsp.Entity]:
+    """The entities in order, each content entity with an absolute Content-Location.
+
+    The first content that names no location is at `url`. Any more such parts are left out, since nothing
+    could refer to them.
+    """
+    return list(_Unpacker(url).entities(wsp.Entity(content_type, (), body), url, depth=0))
+
+
+class _Unpacker:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._url_taken = False
+        self._parts = 0
+
+    def entities(self, part: wsp.Entity, base: str, depth: int) -> Iterator[wsp.Entity]:
+        named = wsp.header(part.headers, "Content-Location")
+        location = _resolve(base, named or "")
+        kind = media.bare(part.content_type)
+        # WSP's own multipart is opened too, or its entries would reach the phone unchecked.
+        if kind in ("multipart/mixed", wsp.MULTIPART):
+            if depth == MAX_DEPTH:
+                raise WireError(_LAYER, f"digests are nested more than {MAX_DEPTH} deep")
+            for inner in wsp.decode_multipart(part.body) if kind == wsp.MULTIPART else _mime_parts(part):
+                self._count_part()
+                yield from self.entities(inner, location, depth + 1)
+        elif (command := _command(kind, part, location)) is not None:
+            command = self._absolute(command, location)
+            yield wsp.Entity(documents.media_type(command), (), documents.encode(command))
+        elif named or location != self._url or not self._url_taken:
+            self._url_taken |= not named and location == self._url
+            kept = [pair for pair in part.headers if pair[0].lower() not in _DROPPED_HEADERS]
+            yield attrs.evolve(part, headers=(("Content-Location", self._own(location, "store")), *kept))
+
+    def _count_part(self) -> None:
+        self._parts += 1
+        if self._parts > MAX_PARTS:
+            raise WireError(_LAYER, f"more than {MAX_PARTS} parts and invalidations")
+
+    def _absolute(self, command: Document, base: str) -> Document:
+        if isinstance(command, CacheOperation):
+            for _ in command.items[1:]:  # Each grows by the length of the base, so their number is bounded.
+                self._count_part()
+            return CacheOperation(
+                tuple(
+                    Invalidation(self._own(_resolve(base, item.uri), "invalidate"), item.scope)
+                    for item in command.items
+                )
+            )
+        if isinstance(command, ServiceIndication) and not command.href:
+            return command  # A plain notice.
+        href = _resolve(base, command.href or "")
+        if isinstance(command, ServiceLoading) and command.action == "cache":
+            self._own(href, "store")
+        return attrs.evolve(command, href=href)
+
+    def _own(self, target: str, verb: str) -> str:
+        if target != self._url and _origin(target) != _origin(self._url):
+            raise WireError(_LAYER, f"a reply from {self._url} may not {verb} {target}, of another origin")
+        return target
+
+
+def _resolve(base: str, reference: str) -> str:
+    try:
+        if "\0" in reference:
+            raise ValueError("it holds a NUL character")
+        return urljoin(base, reference.strip())
+    except ValueError as error:
+        raise WireError(_LAYER, f"{reference!r} is not a URL: {error}") from None
+
+
+def _origin(url: str) -> tuple[str, str | None, int | None]:
+    try:
+        parts = urlsplit(url)
+        return (
+            parts.scheme,
+            parts.hostname,
+            _DEFAULT_PORTS.get(parts.scheme) if parts.port is None else parts.port,
+        )
+    except ValueError as error:
+        raise WireError(_LAYER, f"{url!r} is not a URL: {error}") from None
+
+
+def _command(kind: str, part: wsp.Entity, location: str) -> Document | None:
+    if kind in documents.BINARY_TYPES:
+        return documents.decode(part.body, kind)
+    if kind in documents.TEXT_TYPES:
+        return markup.parse(part.body)
+    if kind == "application/vnd.uplanet.alert":
+        return markup.parse_alert(part.body, location)
+    if kind == "application/x-up-alert":
+        if _ALERT_ELEMENT.search(part.body):
+            return markup.parse_alert(part.body, location)
+        return ServiceIndication(href=location, text=_title(part))
+    if kind == "application/x-up-cacheop":
+        opcode = part.body.strip().lower()
+        if opcode not in (b"", b"invalurl", b"invalsvc"):
+            raise WireError(
+                _LAYER, f"expected InvalURL or InvalSvc in {kind}, but found {part.body[:40]!r}", 0
+            )
+        return CacheOperation((Invalidation(location, "service" if opcode == b"invalsvc" else "object"),))
+    return None
+
+
+def _title(part: wsp.Entity) -> str:
+    if len(part.body) > _MAX_TITLE_BYTES:
+        raise WireError(_LAYER, f"an alert's title is over {_MAX_TITLE_BYTES} bytes", _MAX_TITLE_BYTES)
+    charset = media.parameters(part.content_type).get("charset", "utf-8-sig")
+    try:
+        return part.body.decode(charset).strip()
+    except (LookupError, ValueError) as error:
+        raise WireError(_LAYER, f"an alert's title cannot be read: {error}") from None
+
+
+def _mime_parts(digest: wsp.Entity) -> Iterator[wsp.Entity]:
+    """Cut by hand, because `email` parses every part at every depth before a limit could apply."""
+    boundary = media.parameters(digest.content_type).get("boundary")
+    if not boundary:
+        raise WireError(_LAYER, "the content type multipart/mixed needs a boundary parameter")
+    body = digest.body
+    delimiter = rb"(?m)^--%b(--)?[ \t]*+(\r?\n|\Z)" % re.escape(boundary.encode(errors="replace"))
+    start, newline = None, b"\n"
+    for found in re.finditer(delimiter, body):
+        if start is not None:
+            # The line break before a delimiter belongs to it. Only in a CRLF digest does that include a CR.
+            raw = body[start : found.start()]
+            yield _mime_part(raw.removesuffix(newline if raw.endswith(newline) else b"\n"), start)
+        if found[1]:
+            return
+        start, newline = found.end(), found[2]
+    if start is None:
+        raise WireError(_LAYER, f"expected a line --{boundary}, but there is none", len(body))
+    if body[start:].strip():  # Scripts often forget the closing delimiter.
+        yield _mime_part(body[start:], start)
+
+
+def _mime_part(raw: bytes, offset: int) -> wsp.Entity:
+    blank = _BLANK_LINE.search(raw)
+    head, body = (raw[: blank.start()], raw[blank.end() :]) if blank else (raw, b"")
+    if len(head) > _MAX_HEADER_BYTES:
+        raise WireError(_LAYER, f"a part's headers are over {_MAX_HEADER_BYTES} bytes", offset)
+    message = HeaderParser().parsestr(head.decode(errors="replace"))
+    if message.defects:
+        raise WireError(_LAYER, "expected a part to start with headers and a blank line", offset)
+    headers = tuple((name, " ".join(value.split())) for name, value in message.items())
+    encoding = (wsp.header(headers, "Content-Transfer-Encoding") or "binary").lower()
+    if encoding == "base64":
+        try:
+            body = binascii.a2b_base64(body)
+        except binascii.Error as error:
+            raise WireError(_LAYER, f"a part's base64 is broken: {error}", offset) from None
+    elif encoding == "quoted-printable":
+        body = binascii.a2b_qp(body)
+    elif encoding not in ("7bit", "8bit", "binary"):
+        raise WireError(_LAYER, f"the transfer encoding {encoding!r} is not supported", offset)
+    return wsp.Entity(wsp.header(headers, "Content-Type") or "text/plain", headers, body)
