@@ -1,0 +1,27 @@
+"""What the rules did and what should happen next, collected until it can be committed."""
+
+from typing import Literal
+
+import attrs
+
+from gateway.core.delivery import Attempt
+from gateway.core.notification import Notification
+
+Step = Literal["accepted", "moved", "queued", "attempted", "transmitted", "finished"]
+
+
+@attrs.define
+class Changes:
+    last_number: int  # One counter gives both numbers and sequence numbers, and never goes back.
+    log: list[tuple[Step, int, Notification]] = attrs.Factory(list)  # With the time of each step.
+    to_fetch: list[Attempt] = attrs.Factory(list)
+    to_transmit: list[Attempt] = attrs.Factory(list)
+    to_withdraw: list[Attempt] = attrs.Factory(list)
+
+    def next_number(self) -> int:
+        self.last_number += 1
+        return self.last_number
+
+    @property
+    def has_effects(self) -> bool:
+        return bool(self.to_fetch or self.to_transmit or self.to_withdraw)

@@ -1,0 +1,33 @@
+"""Why an operation was refused. Each message is for the user, and a refusal changes nothing."""
+
+
+class Refused(Exception):
+    """The base of every expected refusal."""
+
+
+class Invalid(Refused):
+    """The input is malformed or contradicts itself."""
+
+
+class TooLarge(Refused):
+    """The input is past a stated limit."""
+
+
+class Unauthenticated(Refused):
+    """A token is missing or unknown."""
+
+
+class Forbidden(Refused):
+    """The caller or the target is not allowed."""
+
+
+class NotFound(Refused):
+    """There is no such thing, or it belongs to another service."""
+
+
+class Conflict(Refused):
+    """The thing is no longer in a state that permits this."""
+
+
+class Unavailable(Refused):
+    """The gateway cannot do it now; trying again later may work."""

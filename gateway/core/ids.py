@@ -1,0 +1,20 @@
+"""Notification IDs: a database's tag and a row number.
+
+The number makes a look-up cheap. The tag keeps an ID from another database from naming a stranger.
+"""
+
+import attrs
+
+
+@attrs.frozen
+class Ids:
+    tag: str
+
+    def of(self, number: int) -> str:
+        return f"{self.tag}-{number}"
+
+    def number(self, text: str) -> int | None:
+        digits = text.removeprefix(f"{self.tag}-")
+        if digits.isascii() and digits.isdigit() and len(digits) < 16 and self.of(int(digits)) == text:
+            return int(digits)
+        return None

@@ -1,0 +1,277 @@
+"""One subscriber's queue: scheduling, coalescing, expiry and when to deliver.
+
+Every rule is told the time and records what it did in a `Changes`. Callers `advance` the mailbox
+before any other rule, so a dead notification never displaces a live one, and call `dispatch` after
+the last, so only the survivor of a burst goes on the air.
+
+Deadlines sit in one heap of integers. An entry that no longer applies stays there until it reaches
+the top or the heap is mostly such entries, which keeps each rule's amortised cost logarithmic.
+"""
+
+import heapq
+
+from msgspec import Struct, field
+
+from gateway.core import urls
+from gateway.core.changes import Changes
+from gateway.core.delivery import FIRST_PUSH_RETRY, Attempt, Delivery, back_off
+from gateway.core.notification import NOBODY, Content, FinalState, Notification
+from gateway.core.times import spoken, to_text
+
+# A heap entry is (time, kind, number) packed into one integer. At one instant, expiry comes first.
+_EXPIRE, _ENTER, _RETRY = range(3)
+_NUMBER_BITS = 48
+_TIME_SHIFT = _NUMBER_BITS + 2
+_NUMBER_MASK = (1 << _NUMBER_BITS) - 1
+
+
+class Mailbox(Struct, gc=False):
+    subscriber: str
+    live: dict[int, Notification] = field(default_factory=dict)  # Scheduled and pending, by number.
+    delivery: Delivery | None = None  # Present while a device is reachable.
+    filed_under: int | None = None  # The queue's note of when it will next look here.
+    _pending: dict[str, Notification] = field(default_factory=dict)  # By key.
+    _scheduled: dict[str | None, dict[int, Notification]] = field(default_factory=dict)  # By key.
+    _deadlines: list[int] = field(default_factory=list)
+
+    # What services do.
+
+    def submit(self, notification: Notification, now: int, changes: Changes) -> None:
+        notification.number = changes.next_number()
+        notification.created_at = now
+        changes.log.append(("accepted", now, notification))
+        if notification.send_at is not None and notification.send_at > now:
+            self.restore(notification)
+            return
+        if notification.send_at is not None:
+            notification.send_at = now
+        self._enter(notification, notification.sequence or notification.number, changes)
+
+    def move(self, notification: Notification, send_at: int, now: int, changes: Changes) -> None:
+        notification.send_at = max(send_at, now)
+        changes.log.append(("moved", now, notification))
+        self._remind(notification.send_at, _ENTER, notification)
+        self.advance(now, changes)
+
+    def delete(self, notification: Notification, now: int, changes: Changes) -> None:
+        self.finish(notification, "deleted", "deleted by its service", now, changes)
+
+    def with_key(self, key: str) -> list[Notification]:
+        pending = [self._pending[key]] if key in self._pending else []
+        return [*pending, *self._scheduled.get(key, {}).values()]
+
+    def under(self, prefix: str) -> list[Notification]:
+        return [each for each in self.live.values() if each.key and urls.is_under(each.key, prefix)]
+
+    def explain(self, notification: Notification, *, known: bool) -> str:
+        """Why a live notification waits. `known` says whether its subscriber has ever been heard of."""
+        if notification.state == "scheduled":
+            return f"scheduled for {to_text(notification.enters_at)}"
+        if self.delivery:
+            return self.delivery.explain(notification)
+        if known:
+            return "waiting for the phone, which is switched off or out of reach"
+        return "unknown subscriber: waiting for a phone to attach with this ID"
+
+    # What time does.
+
+    @property
+    def deadline(self) -> int | None:
+        while self._deadlines and not self._applies(self._deadlines[0]):
+            heapq.heappop(self._deadlines)
+        return self._deadlines[0] >> _TIME_SHIFT if self._deadlines else None
+
+    def advance(self, now: int, changes: Changes, most: int = -1) -> int:
+        """Handle what has fallen due, each thing as of its own instant, and count it."""
+        deadlines, handled = self._deadlines, 0
+        while deadlines and (at := deadlines[0] >> _TIME_SHIFT) <= now and handled != most:
+            entry = heapq.heappop(deadlines)
+            if not self._applies(entry):
+                continue
+            handled += 1
+            notification, kind = self.live[entry & _NUMBER_MASK], entry >> _NUMBER_BITS & 3
+            if kind == _EXPIRE:
+                self.finish(notification, "expired", self._why_expired(notification), at, changes)
+            elif kind == _ENTER:
+                self.forget(notification)
+                self._enter(notification, changes.next_number(), changes)
+            else:
+                self._retry(notification, at)
+        return handled
+
+    # What devices do.
+
+    def attach(self, push_bearer: str, changes: Changes) -> None:
+        self.detach(changes)
+        self.delivery = Delivery(push_bearer)
+        for notification in self._queued("push"):
+            self.delivery.add(notification)
+
+    def detach(self, changes: Changes) -> None:
+        self.close_session(changes)
+        self.delivery = None
+
+    def open_session(self, changes: Changes) -> None:
+        self.close_session(changes)
+        if self.delivery:
+            self.delivery.in_session = True
+            for notification in self._queued("pull"):
+                self.delivery.add(notification)
+
+    def close_session(self, changes: Changes) -> None:
+        if self.delivery and self.delivery.in_session:
+            self.delivery.in_session = False
+            for notification in self._queued("pull"):
+                self._withdraw(notification, changes)
+
+    def dispatch(self, now: int, changes: Changes) -> None:
+        """Start whatever can start. The mailbox must be up to `now`."""
+        for attempt in self.delivery.start() if self.delivery else ():
+            notification = attempt.notification
+            notification.attempts += 1
+            changes.log.append(("attempted", now, notification))
+            if notification.content.channel == "pull":
+                attempt.phase = "fetching"
+                changes.to_fetch.append(attempt)
+            else:
+                attempt.phase = "sent"
+                attempt.retry_at = now + back_off(FIRST_PUSH_RETRY, attempt.failures)
+                self._remind(attempt.retry_at, _RETRY, notification)
+                changes.to_transmit.append(attempt)
+
+    def is_current(self, attempt: Attempt) -> bool:
+        return bool(self.delivery and self.delivery.attempts.get(attempt.notification.number) is attempt)
+
+    def fetched(self, attempt: Attempt, changes: Changes) -> None:
+        attempt.phase = "transferring"
+        changes.to_transmit.append(attempt)
+
+    def postpone(self, attempt: Attempt, problem: str, now: int) -> None:
+        """A pull failed in a way that may pass."""
+        assert self.delivery
+        self.delivery.rest(attempt, problem, now)
+        assert attempt.retry_at is not None
+        self._remind(attempt.retry_at, _RETRY, attempt.notification)
+
+    def acknowledge(self, number: int, now: int, changes: Changes) -> None:
+        """Naming the number, not the key, keeps a late acknowledgement from finishing a replacement."""
+        notification = self.live.get(number)
+        if notification and notification.stamp:
+            self.finish(notification, "delivered", "the phone stored it and acknowledged", now, changes)
+
+    def finish(self, notification: Notification, state: FinalState, why: str, at: int, changes: Changes) -> None:
+        self._withdraw(notification, changes)
+        self.forget(notification)
+        arrived = state in ("delivered", "sent")
+        if notification.stamp and not arrived:
+            why += "; it had been transmitted, so it may still arrive"
+        notification.state, notification.reason, notification.finished_at = state, why, at
+        changes.log.append(("finished", at, notification))
+        if notification.owed_until > at and not arrived:
+            self._owe_invalidation(notification, at, changes)
+
+    # What the store does, at start-up and after a failed commit.
+
+    def restore(self, notification: Notification) -> None:
+        """Hold a live notification as it is."""
+        key = notification.key
+        self.live[notification.number] = notification
+        if notification.state == "scheduled":
+            self._scheduled.setdefault(key, {})[notification.number] = notification
+            self._remind(notification.enters_at, _ENTER, notification)
+            return
+        if key is not None:
+            self._pending[key] = notification
+        self._remind(notification.expires_at, _EXPIRE, notification)
+        if self.delivery:
+            self.delivery.add(notification)
+
+    def forget(self, notification: Notification) -> None:
+        key = notification.key
+        del self.live[notification.number]
+        if notification.state == "scheduled":
+            del self._scheduled[key][notification.number]
+            if not self._scheduled[key]:
+                del self._scheduled[key]
+        elif key is not None:
+            del self._pending[key]
+        if self.delivery:
+            self.delivery.remove(notification.number)
+
+    def _enter(self, new: Notification, sequence: int, changes: Changes) -> None:
+        at = new.enters_at
+        new.state, new.sequence = "pending", sequence
+        if new.key is not None and (old := self._pending.get(new.key)):
+            self._replace(old, new, at, changes)
+        changes.log.append(("queued", at, new))
+        self.restore(new)
+
+    def _replace(self, old: Notification, new: Notification, at: int, changes: Changes) -> None:
+        if old.pushed_invalidation:
+            old.owed_until = max(old.owed_until, old.expires_at)
+            if new.pushed_invalidation == old.pushed_invalidation:
+                # The replacement says the same, so it carries the debt and no extra push is needed.
+                new.owed_until, old.owed_until = old.owed_until, 0
+        if old.service == new.service:
+            new.replaces, old.replaced_by = old.number, new.number
+            why = "replaced by a newer notification for the same URL"
+        else:
+            why = "replaced by another service's notification for the same URL"
+        self.finish(old, "replaced", why, at, changes)
+
+    def _owe_invalidation(self, ended: Notification, at: int, changes: Changes) -> None:
+        """Queue the bare invalidation, under a key that only another such debt can replace."""
+        url, scope = ended.content.url, ended.content.invalidate
+        assert url is not None
+        debt = Notification(
+            service=NOBODY,
+            subscriber=self.subscriber,
+            key=f"invalidate {scope} {urls.normalise(url)}",
+            content=Content(url=url, invalidate=scope),
+            ttl=ended.owed_until - at,
+            sequence=ended.sequence,  # So that it spares content fetched since.
+        )
+        self.submit(debt, at, changes)
+
+    def _retry(self, notification: Notification, at: int) -> None:
+        assert self.delivery
+        attempt = self.delivery.attempts[notification.number]
+        if attempt.phase == "sent":
+            self.delivery.rest(attempt, "the phone did not acknowledge it", at)
+        self.delivery.make_ready(attempt)
+
+    def _withdraw(self, notification: Notification, changes: Changes) -> None:
+        attempt = self.delivery and self.delivery.remove(notification.number)
+        if attempt and attempt.phase in ("fetching", "transferring"):
+            changes.to_withdraw.append(attempt)
+
+    def _why_expired(self, notification: Notification) -> str:
+        attempt = self.delivery and self.delivery.attempts.get(notification.number)
+        if attempt:
+            cause = attempt.problem or "the phone had not acknowledged it"
+        else:
+            cause = "the phone opened no session" if self.delivery else "the phone was out of reach"
+        return f"its TTL of {spoken(notification.ttl)} ran out: {cause}"
+
+    def _queued(self, channel: str) -> list[Notification]:
+        pending = (each for each in self.live.values() if each.state == "pending")
+        chosen = (each for each in pending if each.content.channel == channel)
+        return sorted(chosen, key=lambda each: each.sequence)
+
+    def _remind(self, at: int, kind: int, notification: Notification) -> None:
+        deadlines = self._deadlines
+        if len(deadlines) > 3 * len(self.live) + 4:
+            deadlines[:] = sorted(set(filter(self._applies, deadlines)))
+        heapq.heappush(deadlines, at << _TIME_SHIFT | kind << _NUMBER_BITS | notification.number)
+
+    def _applies(self, entry: int) -> bool:
+        notification = self.live.get(entry & _NUMBER_MASK)
+        if notification is None:
+            return False
+        at, kind = entry >> _TIME_SHIFT, entry >> _NUMBER_BITS & 3
+        if kind == _EXPIRE:
+            return notification.state == "pending" and notification.expires_at == at
+        if kind == _ENTER:
+            return notification.state == "scheduled" and notification.send_at == at
+        attempt = self.delivery and self.delivery.attempts.get(notification.number)
+        return bool(attempt and attempt.retry_at == at)

@@ -1,0 +1,77 @@
+"""A notification and its states.
+
+    scheduled --> pending --> delivered | sent | replaced | deleted | expired | undeliverable
+        '--> deleted
+
+A million of these may be alive at once, so they are msgspec structs that the garbage collector
+does not track. They must never be part of a reference cycle.
+"""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+from gateway.core.times import END_OF_TIME
+
+Channel = Literal["push", "pull"]
+Network = Literal["circuit", "packet"]
+Urgency = Literal["low", "medium", "high"]
+Scope = Literal["url", "prefix"]
+FinalState = Literal["delivered", "sent", "replaced", "deleted", "expired", "undeliverable"]
+State = Literal["scheduled", "pending", FinalState]
+
+NOBODY = ""  # The service of what the gateway queues for itself. No caller can have this name.
+
+
+class Alert(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True):
+    """What the user is shown. A handset gets the title and urgency only."""
+
+    title: Annotated[str, Meta(description="One line of text.")]
+    # A factory, so that records spell the urgency out although other defaults are omitted.
+    urgency: Annotated[Urgency, Meta(description="Default: medium.")] = field(default_factory=lambda: "medium")
+    body: str | None = None
+    icon: Annotated[str | None, Meta(description="An http or https URL.")] = None
+    data: Annotated[Any, Meta(description="Any JSON, kept for the service's own use.")] = None
+
+
+class Content(Struct, frozen=True, gc=False, omit_defaults=True):
+    """What a service asked for. `url` is spelled as the service spelled it."""
+
+    url: str | None = None
+    channel: Channel = "push"
+    alert: Alert | None = None
+    invalidate: Scope | None = None
+    remove_alert: bool = False
+    callback_url: str | None = None
+
+
+class Notification(Struct, gc=False, kw_only=True):
+    service: str
+    subscriber: str
+    key: str | None  # What it coalesces by in its mailbox: usually the normalised URL.
+    content: Content
+    ttl: int
+    number: int = 0  # Its identity, given on acceptance.
+    created_at: int = 0
+    send_at: int | None = None  # When it enters or entered the queue, if not on acceptance.
+    sequence: int = 0  # Its place among all versions of everything, given on entering the queue.
+    replaces: int | None = None
+    owed_until: int = 0  # Until when it also stands for the invalidations that it replaced.
+    attempts: int = 0
+    stamp: int = 0  # The SI `created` second of its first transmission; 0 before that.
+    state: State = "scheduled"
+    reason: str = ""  # Why it ended. Why it waits is worked out when asked.
+    finished_at: int | None = None
+    replaced_by: int | None = None
+
+    @property
+    def enters_at(self) -> int:
+        return self.created_at if self.send_at is None else self.send_at
+
+    @property
+    def expires_at(self) -> int:
+        return min(self.enters_at + self.ttl, END_OF_TIME)
+
+    @property
+    def pushed_invalidation(self) -> Scope | None:
+        return self.content.invalidate if self.content.channel == "push" else None

@@ -1,0 +1,85 @@
+"""All the mailboxes, and which of them needs looking at next."""
+
+from collections import Counter
+
+from sortedcontainers import SortedList
+
+from gateway.core.changes import Changes
+from gateway.core.mailbox import Mailbox
+from gateway.core.notification import Notification
+from gateway.core.stamps import Stamps
+
+
+class Queue:
+    """A batch `open`s the mailboxes that it needs, applies their rules, and ends with `close`."""
+
+    def __init__(self) -> None:
+        self.mailboxes: dict[str, Mailbox] = {}  # Only those with something live or a device.
+        self.stamps = Stamps()
+        # A mailbox is filed no later than its deadline. Looking too early is harmless, so it is
+        # filed anew only when its deadline comes forward.
+        self._agenda: SortedList[tuple[int, str]] = SortedList()
+        self._opened: dict[str, Mailbox] = {}
+
+    @property
+    def deadline(self) -> int | None:
+        return self._agenda[0][0] if self._agenda else None
+
+    def open(self, subscriber: str, now: int, changes: Changes) -> Mailbox:
+        mailbox = self._mailbox(subscriber)
+        mailbox.advance(now, changes)
+        return mailbox
+
+    def advance(self, now: int, changes: Changes, most: int) -> None:
+        """Handle up to `most` things that have fallen due."""
+        agenda = self._agenda
+        while most > 0 and agenda and agenda[0][0] <= now:
+            mailbox = self._mailbox(agenda.pop(0)[1])
+            mailbox.filed_under = None
+            most -= mailbox.advance(now, changes, most) or 1
+
+    def close(self, now: int, changes: Changes) -> None:
+        """Start deliveries in the mailboxes that were opened, and file them again."""
+        for mailbox in self._opened.values():
+            if mailbox.delivery and ((deadline := mailbox.deadline) is None or deadline > now):
+                mailbox.dispatch(now, changes)
+            self._file(mailbox)
+        self._opened.clear()
+        for attempt in changes.to_transmit:
+            notification = attempt.notification
+            if not notification.stamp and notification.state == "pending":
+                notification.stamp = self.stamps.next(notification.subscriber, notification.key, now)
+                changes.log.append(("transmitted", now, notification))
+
+    def restore(self, notification: Notification) -> None:
+        mailbox = self._mailbox(notification.subscriber)
+        notification.subscriber = mailbox.subscriber  # One string, however many notifications.
+        mailbox.restore(notification)
+
+    def forget(self, subscriber: str, number: int) -> None:
+        mailbox = self._mailbox(subscriber)
+        if number in mailbox.live:
+            mailbox.forget(mailbox.live[number])
+
+    def count(self, subscriber: str) -> Counter[str]:
+        """How many of the services' notifications are in each live state."""
+        live = self.mailboxes[subscriber].live.values() if subscriber in self.mailboxes else ()
+        return Counter(each.state for each in live if each.service)
+
+    def _mailbox(self, subscriber: str) -> Mailbox:
+        mailbox = self.mailboxes.get(subscriber)
+        if mailbox is None:
+            mailbox = self.mailboxes[subscriber] = Mailbox(subscriber)
+        self._opened[subscriber] = mailbox
+        return mailbox
+
+    def _file(self, mailbox: Mailbox) -> None:
+        deadline, filed = mailbox.deadline, mailbox.filed_under
+        if deadline is None or filed is None or deadline < filed:
+            if filed is not None:
+                self._agenda.remove((filed, mailbox.subscriber))
+            if deadline is not None:
+                self._agenda.add((deadline, mailbox.subscriber))
+            mailbox.filed_under = deadline
+        if deadline is None and mailbox.delivery is None:
+            del self.mailboxes[mailbox.subscriber]

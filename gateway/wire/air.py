@@ -1,0 +1,155 @@
+"""The air link: the simulated radio between the gateway and any number of phones, on one stream.
+
+A frame is a four-byte big-endian length, then a MessagePack array that starts with its type's
+name. The framing is ours. What `Sms` and `Datagram` carry is real, and since those bytes can
+neither order nor acknowledge a push, a `Label` travels beside them.
+"""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from gateway.core.notification import Network
+from gateway.wire.errors import WireError
+
+VERSION = 1
+MAX_FRAME = 64 * 1024
+PUSH_PORT = 2948
+CONNECTIONLESS_PORT = 9200
+SESSION_PORT = 9201
+
+
+class Label(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """Which notification some bytes belong to."""
+
+    id: str
+    key: str | None
+    sequence: int
+    expires_at: int
+    attempt: int  # Parts of different attempts do not mix: a pull's content may have changed.
+    part: int  # Counted from 0.
+    parts: int
+
+
+class _Frame(msgspec.Struct, frozen=True, array_like=True, tag=True, gc=False):
+    pass
+
+
+# About the link as a whole.
+
+
+class Welcome(_Frame, frozen=True):
+    """The gateway's first frame."""
+
+    version: int
+    database: str  # Sequence numbers and manual time mean something only within one database.
+    now: int
+    manual: bool
+    max_ttl: int
+
+
+class Time(_Frame, frozen=True):
+    """The manual clock has moved."""
+
+    now: int
+
+
+class Sync(_Frame, frozen=True):
+    """From either side: answer once everything before this has been dealt with."""
+
+
+class Synced(_Frame, frozen=True):
+    """`deadline` is the next time at which the sender will act for these phones unprompted."""
+
+    deadline: int | None
+
+
+# About one phone. The phones' side numbers them.
+
+
+class Attach(_Frame, frozen=True):
+    phone: int
+    subscriber: str
+    network: Network
+    token: str | None = None
+
+
+class Attached(_Frame, frozen=True):
+    phone: int
+
+
+class Detach(_Frame, frozen=True):
+    """From the phone, switching off. From the gateway, a refusal or a displacement."""
+
+    phone: int
+    reason: str = ""
+
+
+class Dial(_Frame, frozen=True):
+    phone: int
+
+
+class Answer(_Frame, frozen=True):
+    phone: int
+
+
+class HangUp(_Frame, frozen=True):
+    phone: int
+    reason: str = ""
+
+
+class Sms(_Frame, frozen=True):
+    phone: int
+    tpdu: bytes
+    label: Label | None = None
+
+
+class Datagram(_Frame, frozen=True):
+    """`port` is `PUSH_PORT` or `SESSION_PORT`. Content was fetched after sequence number `as_of`."""
+
+    phone: int
+    port: int
+    payload: bytes
+    label: Label | None = None
+    as_of: int = 0
+
+
+class Ack(_Frame, frozen=True):
+    """The phone has stored this push. In a session, WTP's own acknowledgement says that."""
+
+    phone: int
+    id: str
+
+
+PhoneFrame = Attach | Attached | Detach | Dial | Answer | HangUp | Sms | Datagram | Ack
+Frame = Welcome | Time | Sync | Synced | PhoneFrame
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Frame).decode
+
+
+def encode(frame: Frame) -> bytes:
+    body = _encode(frame)
+    return len(body).to_bytes(4) + body
+
+
+class FrameReader:
+    def __init__(self) -> None:
+        self._rest = b""
+
+    def feed(self, data: bytes) -> Iterator[Frame]:
+        data, start = self._rest + data, 0
+        while len(data) - start >= 4:
+            length = int.from_bytes(data[start : start + 4])
+            if length > MAX_FRAME:
+                raise WireError("air link", f"a frame of {length} bytes is over the limit of {MAX_FRAME}")
+            end = start + 4 + length
+            if end > len(data):
+                break
+            try:
+                frame = _decode(data[start + 4 : end])
+            except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+                raise WireError("air link", str(error)) from None
+            start = end
+            yield frame
+        self._rest = data[start:]
