@@ -8,10 +8,12 @@ import binascii
 import re
 from collections.abc import Iterator
 from email.parser import HeaderParser
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 import attrs
 
+from gateway.core import urls
+from gateway.core.errors import Invalid
 from gateway.wire import documents, markup, media, wsp
 from gateway.wire.documents import CacheOperation, Document, Invalidation, ServiceIndication, ServiceLoading
 from gateway.wire.errors import WireError
@@ -22,7 +24,6 @@ _MAX_HEADER_BYTES = 8192
 _MAX_TITLE_BYTES = 8192
 
 _LAYER = "digest"
-_DEFAULT_PORTS = {"http": 80, "https": 443}
 _BLANK_LINE = re.compile(rb"(?:\A|\n)(?:\r?\n|\Z)")
 _ALERT_ELEMENT = re.compile(rb"<ALERT[\s/>]")
 # What described the MIME part and not its content, and what could name a cache key behind our check.
@@ -101,23 +102,16 @@ class _Unpacker:
 
 def _resolve(base: str, reference: str) -> str:
     try:
-        if "\0" in reference:
-            raise ValueError("it holds a NUL character")
-        return urljoin(base, reference.strip())
+        return urljoin(base, reference.strip().replace(" ", "%20"))
     except ValueError as error:
         raise WireError(_LAYER, f"{reference!r} is not a URL: {error}") from None
 
 
-def _origin(url: str) -> tuple[str, str | None, int | None]:
+def _origin(url: str) -> str:
     try:
-        parts = urlsplit(url)
-        return (
-            parts.scheme,
-            parts.hostname,
-            _DEFAULT_PORTS.get(parts.scheme) if parts.port is None else parts.port,
-        )
-    except ValueError as error:
-        raise WireError(_LAYER, f"{url!r} is not a URL: {error}") from None
+        return urls.origin(urls.normalise(url, repr(url)))
+    except Invalid as error:
+        raise WireError(_LAYER, str(error)) from None
 
 
 def _command(kind: str, part: wsp.Entity, location: str) -> Document | None:

@@ -5,12 +5,14 @@ A value holds what its document says and no more: None is an absent attribute, n
 """
 
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Generic, Literal, Protocol, Self, TypeVar
 
 import attrs
 
+from gateway.core import times
 from gateway.wire import assigned, media, wbxml
 from gateway.wire.cursor import Notes
 from gateway.wire.errors import WireError
@@ -95,7 +97,6 @@ _SCOPES: dict[str, Literal["object", "service"]] = {
     "invalidate-service": "service",
 }
 _MEDIA_TYPES = {ServiceIndication: SI_TYPE, ServiceLoading: SL_TYPE, CacheOperation: CO_TYPE}
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def media_type(doc: Document) -> str:
@@ -104,7 +105,7 @@ def media_type(doc: Document) -> str:
 
 def format_date(seconds: int) -> str:
     try:
-        return (_EPOCH + timedelta(seconds=seconds)).isoformat(timespec="seconds").replace("+00:00", "Z")
+        return times.to_text(seconds * times.SECOND)
     except OverflowError:
         raise WireError("SI", f"{seconds} seconds from 1970 is outside the years 1 to 9999") from None
 
@@ -113,7 +114,7 @@ def parse_date(text: str) -> int:
     try:
         moment = datetime.fromisoformat(text.strip())
         if moment.tzinfo is not None:
-            return (moment.astimezone(UTC) - _EPOCH) // timedelta(seconds=1)
+            return times.from_datetime(moment.astimezone(UTC)) // times.SECOND
     except (ValueError, OverflowError):
         pass
     raise WireError("SI", f"expected a time with its zone, such as 2027-01-31T18:00:00Z, but found {text!r}")
@@ -260,15 +261,17 @@ class TreeReader(Generic[_N]):
         if not value:
             return None
         try:
-            if isinstance(value, str):
-                return parse_date(value)
-            digits = value.ljust(7, b"\0").hex()
-            if len(value) <= 7:
-                return parse_date(f"{digits[:8]}T{digits[8:]}Z")
+            return parse_date(value) if isinstance(value, str) else _unpack_date(value)
         except WireError as error:
-            if isinstance(value, str):
-                raise self._error(node, f"{name}: {error.problem}") from None
-        raise self._error(node, f"{name}: expected the digits of YYYYMMDDhhmmss, but found {value.hex()}")
+            raise self._error(node, f"{name}: {error.problem}") from None
+
+
+def _unpack_date(packed: bytes) -> int:
+    digits = packed.ljust(7, b"\0").hex()
+    if len(packed) <= 7:
+        with suppress(WireError):
+            return parse_date(f"{digits[:8]}T{digits[8:]}Z")
+    raise WireError("SI", f"expected the digits of YYYYMMDDhhmmss, but found {packed.hex()}")
 
 
 _FROM_WBXML = TreeReader[wbxml.Element](lambda node, problem: WireError("WBXML", problem, node.offset), str)

@@ -7,10 +7,11 @@ is, so the rest of the PDU is still good.
 
 import binascii
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
 
+from gateway.core import times
 from gateway.wire import assigned, media, primitives
 from gateway.wire.cursor import Cursor
 from gateway.wire.errors import WireError
@@ -19,7 +20,6 @@ Headers = tuple[tuple[str, str], ...]
 
 _SHIFT = 0x7F
 _BASIC = b"\x80"
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _DAYS = assigned.numbered("Mon Tue Wed Thu Fri Sat Sun")
 _MONTHS = assigned.numbered("Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec", 1)
 _MONTH_CODES = assigned.codes(_MONTHS)
@@ -78,7 +78,7 @@ def _write_date(value: str) -> bytes | None:
 
 def _read_date(cursor: Cursor) -> str:
     try:
-        moment = _EPOCH + timedelta(seconds=primitives.read_integer(cursor))
+        moment = times.to_datetime(primitives.read_integer(cursor) * times.SECOND)
     except OverflowError:
         raise cursor.error("a date after the year 9999") from None
     return f"{_DAYS[moment.weekday()]}, {moment:%d} {_MONTHS[moment.month]} {moment:%Y %H:%M:%S} GMT"

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from collections.abc import Callable
 from urllib.parse import urljoin
 
 from lxml import etree
@@ -40,7 +41,7 @@ def parse(data: bytes, *, strict: bool = False) -> Document:
 
 def parse_alert(data: bytes, url: str) -> ServiceIndication:
     """An ALERT as the SI that means the same. Its HREF is relative to `url`, and usually empty."""
-    root = _root(_escape_label(data))
+    root = _root(data, _escape_label)
     line = root.sourceline or 1
     if root.tag != "ALERT":
         raise _error(data, line, f"expected <ALERT>, but found <{root.tag!s}>")
@@ -71,9 +72,9 @@ def _body(data: bytes) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8).lstrip()
 
 
-def _root(data: bytes) -> etree._Element:
+def _root(data: bytes, mend: Callable[[bytes], bytes] = bytes) -> etree._Element:
     try:
-        root = etree.fromstring(_body(data), _PARSER)
+        root = etree.fromstring(mend(_body(data)), _PARSER)
     except etree.XMLSyntaxError as error:
         problem = re.sub(r"\s*, line \d+, column \d+$", "", error.msg)
         if "EntityRef" in problem:

@@ -19,6 +19,7 @@ HAS_CONTENT, HAS_ATTRIBUTES = 0x40, 0x80
 _SWITCH_PAGE, _END, _ENTITY, _INLINE, _LITERAL = range(5)
 _INSTRUCTION, _FROM_TABLE, _OPAQUE = 0x43, 0x83, 0xC3
 _STRINGS = (_ENTITY, _INLINE, _FROM_TABLE)
+_TAG_FORMS = ("empty", "with content", "with attributes", "with attributes and content")
 _UTF_8 = 106
 # An unknown charset (0) is read as UTF-8, and 16-bit ones as big-endian.
 _CODECS = assigned.CHARSETS | {0: "utf-8", 1000: "utf-16be", 1015: "utf-16be"}
@@ -66,7 +67,10 @@ class Language:
 def string(text: str) -> bytes:
     if "\0" in text:
         raise WireError("WBXML", f"text cannot hold a NUL character: {text!r}")
-    return b"\x03%b\x00" % text.encode() if text else b""
+    try:
+        return b"\x03%b\x00" % text.encode() if text else b""
+    except UnicodeEncodeError:
+        raise WireError("WBXML", f"{text!r} is not valid Unicode") from None
 
 
 @attrs.frozen
@@ -95,6 +99,10 @@ def decode(
     reader.skip_instructions()
     root = reader.element(depth=1)
     reader.skip_instructions()
+    # Padding or a spare END loses nothing, so it is no reason to refuse the document.
+    while cursor.left and cursor.peek("a token") in (_SWITCH_PAGE, _END):
+        cursor.position += 1
+    cursor.note("surplus", "ignored")
     cursor.finish(f"the end of <{root.tag}>")
     return root
 
@@ -157,7 +165,7 @@ class _Reader:
         if tag is None:
             expected = "a tag" if depth == 1 else "a tag, 03 to start a string or 01 to end the element"
             raise cursor.error(f"expected {expected}, but found {token:02X}")
-        cursor.note(f"<{tag}>", ("empty", "with content", "with attributes", "with both")[token >> 6])
+        cursor.note(f"<{tag}>", _TAG_FORMS[token >> 6])
         attributes = self._attributes(f"<{tag}>") if token & HAS_ATTRIBUTES else {}
         text, children = self._content(tag, depth) if token & HAS_CONTENT else ("", [])
         return Element(tag, attributes, text, children, offset)

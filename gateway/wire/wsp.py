@@ -16,8 +16,9 @@ from gateway.wire.headers import Headers as Headers
 from gateway.wire.headers import header as header
 
 MULTIPART = "application/vnd.wap.multipart.mixed"
+PUSH, CONFIRMED_PUSH = 6, 7
 
-_CONNECT, _CONNECT_REPLY, _REPLY, _DISCONNECT, _PUSH, _CONFIRMED_PUSH = 1, 2, 4, 5, 6, 7
+_CONNECT, _CONNECT_REPLY, _REPLY, _DISCONNECT = 1, 2, 4, 5
 _TYPES = {
     **assigned.numbered(
         "Connect ConnectReply Redirect Reply Disconnect Push ConfirmedPush Suspend Resume", 1
@@ -141,7 +142,7 @@ def _block(content_type: str, headers: Headers) -> bytes:
 
 @lru_cache(maxsize=256)
 def _push_head(confirmed: bool, content_type: str, headers: Headers) -> bytes:
-    return bytes([_CONFIRMED_PUSH if confirmed else _PUSH]) + _counted(_block(content_type, headers))
+    return bytes([CONFIRMED_PUSH if confirmed else PUSH]) + _counted(_block(content_type, headers))
 
 
 def _method(method: str, methods: dict[int, str]) -> bytes:
@@ -177,9 +178,9 @@ def decode(data: bytes, notes: Notes = None) -> Pdu:
     if kind not in _TYPES:
         raise cursor.error(f"expected a PDU type, such as 06 for Push, but found {kind:02X}")
     cursor.note("PDU type", _TYPES[kind])
-    if kind in (_PUSH, _CONFIRMED_PUSH):
+    if kind in (PUSH, CONFIRMED_PUSH):
         content_type, headers = _read_block(cursor, cursor.length("headers length"))
-        return Push(content_type, headers, cursor.rest(), confirmed=kind == _CONFIRMED_PUSH)
+        return Push(content_type, headers, cursor.rest(), confirmed=kind == CONFIRMED_PUSH)
     if kind == _REPLY:
         status = _read_status(cursor)
         size = cursor.length("headers length")
