@@ -1,0 +1,199 @@
+"""`wapgate decode` and `wapgate encode`: between push messages in hex and what they mean.
+
+The codecs are imported inside the commands, so that the other commands start without them.
+"""
+
+from __future__ import annotations
+
+import json
+import sys
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, BinaryIO
+
+import click
+
+from gateway.core.text import printable
+from gateway.wire.errors import WireError
+
+if TYPE_CHECKING:
+    from gateway.wire.documents import Document
+    from gateway.wire.explain import Explanation, Layer
+
+_KIND = click.Choice(["wbxml-si", "wbxml-sl", "wbxml-co", "wsp-push", "sms-user-data", "sms-tpdu"])
+_ROW_BYTES = 8
+_CONTEXT_BYTES = 10
+
+
+@click.command()
+@click.option("--kind", type=_KIND, help="The outermost layer. Left out, it is worked out from the bytes.")
+@click.option("--json", "as_json", is_flag=True, help="Print the fields as one JSON object.")
+@click.argument("texts", metavar="HEX...", nargs=-1, required=True)
+def decode(kind: str | None, as_json: bool, texts: tuple[str, ...]) -> None:
+    """Explain a WAP push, byte by byte.
+
+    HEX may have spaces, colons, 0x, \\x or %XX in it, and - reads standard input. Give the segments of
+    a long SMS as separate arguments or lines, in any order.
+    """
+    from gateway.wire import explain, pasted
+
+    try:
+        pieces = pasted.pieces(
+            sys.stdin.buffer.read().decode("utf-8-sig", "replace") if text == "-" else text for text in texts
+        )
+    except WireError as error:
+        raise click.ClickException(printable(error.problem)) from None
+    if not pieces:
+        raise click.ClickException("there are no bytes to decode")
+    result = explain.explain(pieces, kind)
+
+    if kind is None:
+        verb = "Closest to" if result.error else "Read as"
+        click.echo(f"{verb} {result.kind} (--kind chooses another).", err=as_json)
+    if not as_json:
+        for line in _report(result):
+            click.echo(printable(line))
+    elif not result.error:
+        click.echo(json.dumps(result.fields))
+    advice = [f"Hint: {each}" for each in result.advice]
+    if result.error:
+        raise click.ClickException("\n".join([printable(_problem(result.error, result.layers[-1])), *advice]))
+    for line in advice:
+        click.echo(line, err=True)
+
+
+def _report(result: Explanation) -> Iterator[str]:
+    title = None
+    for layer in result.layers:
+        if layer.notes and layer.title != title:
+            yield from [layer.title] if title is None else ["", layer.title]
+            title = layer.title
+        for note in layer.notes:
+            meaning = f"{note.label:<21} {'' if note.value is None else note.value}"
+            for at in range(0, len(note.raw), _ROW_BYTES):
+                row = _spaced(note.raw[at : at + _ROW_BYTES])
+                yield f"{layer.start + note.offset + at:5}  {row:<24} {'' if at else meaning}".rstrip()
+    if result.error is None:
+        yield from ("", "Fields")
+        for key, value in result.fields.items():
+            yield f"  {key:<18} {', '.join(value) if isinstance(value, list) else value}"
+    elif result.error.offset is not None:
+        yield from _pointer(result.layers[-1], result.error.offset)
+
+
+def _pointer(layer: Layer, offset: int) -> Iterator[str]:
+    first = max(offset - _CONTEXT_BYTES, 0)
+    yield ""
+    yield f"{layer.start + first:5}  {_spaced(layer.data[first : offset + _CONTEXT_BYTES])}"
+    yield " " * (7 + 3 * (offset - first)) + "^^"
+
+
+def _spaced(data: bytes) -> str:
+    return data.hex(" ").upper()
+
+
+def _problem(error: WireError, layer: Layer) -> str:
+    offset = None if error.offset is None else layer.start + error.offset
+    return str(WireError(error.layer, error.problem, offset))
+
+
+@click.command()
+@click.argument("file", type=click.File("rb"), required=False)
+@click.option("--kind", type=_KIND, default="sms-user-data", show_default=True, help="The outermost layer.")
+@click.option("--href", metavar="URL", help="The link.")
+@click.option("--text", help="What the alert says.")
+@click.option(
+    "--action",
+    help="signal-none, signal-low, signal-medium, signal-high or delete for an alert (SI); "
+    "execute-low, execute-high or cache makes a Service Loading (SL).",
+)
+@click.option("--si-id", metavar="ID", help="What a later alert replaces this one by.")
+@click.option("--created", metavar="TIME", help="Such as 2027-01-31T18:00:00Z.")
+@click.option("--expires", metavar="TIME", help="When the phone drops the alert.")
+@click.option("--invalidate", metavar="URL", multiple=True, help="Make a cache operation (CO) for this URL.")
+@click.option("--invalidate-service", metavar="URL", multiple=True, help="The same, for all under this URL.")
+@click.option("--tid", type=click.IntRange(0, 0xFF), default=1, metavar="N", help="The WSP transaction id.")
+@click.option("--app-id", metavar="ID", help="An X-Wap-Application-Id: a number or a URI.")
+@click.option(
+    "--reference", type=click.IntRange(0, 0xFFFF), default=1, metavar="N", help="Ties segments together."
+)
+@click.option("--to", metavar="NUMBER", help="With sms-tpdu: make an SMS-SUBMIT to this number.")
+@click.option(
+    "--sender", metavar="NUMBER", help="With sms-tpdu: make an SMS-DELIVER from this number or name."
+)
+def encode(
+    file: BinaryIO | None,
+    kind: str,
+    invalidate: tuple[str, ...],
+    invalidate_service: tuple[str, ...],
+    tid: int,
+    app_id: str | None,
+    reference: int,
+    to: str | None,
+    sender: str | None,
+    **fields: str | None,
+) -> None:
+    """Print a WAP push in hex, one line for each SMS.
+
+    The push is FILE, an SI, SL or CO in XML (- reads standard input), or is made from the options.
+    """
+    from gateway.wire import documents, markup, sms, wsp
+
+    given = {name: value for name, value in fields.items() if value is not None}
+    items = [documents.Invalidation(uri, "object") for uri in invalidate]
+    items += [documents.Invalidation(uri, "service") for uri in invalidate_service]
+    if sum(map(bool, (file, given, items))) != 1:
+        raise click.UsageError("give one of: an XML file, options such as --href and --text, or --invalidate")
+    if (to or sender) and (kind != "sms-tpdu" or (to and sender)):
+        raise click.UsageError("give only one of --to and --sender, together with --kind sms-tpdu")
+    try:
+        if file:
+            document = markup.parse(file.read(), strict=True)
+        else:
+            document = documents.CacheOperation(tuple(items)) if items else _from_options(given, kind)
+        payload = documents.encode(document)
+        if kind.startswith("wbxml-"):
+            _check_kind(document, kind)
+        else:
+            headers = (("X-Wap-Application-Id", app_id),) if app_id else ()
+            payload = bytes([tid]) + wsp.encode(wsp.Push(documents.media_type(document), headers, payload))
+        messages = sms.split(payload, reference=reference) if kind.startswith("sms-") else [payload]
+        if to:
+            messages = [sms.submit(each, recipient=to) for each in messages]
+        elif kind == "sms-tpdu":
+            messages = [
+                sms.deliver(each, sender=sender or "wapgate", at=int(time.time())) for each in messages
+            ]
+    except WireError as error:
+        raise click.ClickException(printable(error.problem)) from None
+    for message in messages:
+        click.echo(message.hex().upper())
+
+
+def _check_kind(document: Document, kind: str) -> None:
+    from gateway.wire import documents, explain
+
+    for fitting, media_type in explain.WBXML_KINDS.items():
+        if media_type == documents.media_type(document) and fitting != kind:
+            raise click.UsageError(f"this document is {fitting}, not {kind}")
+
+
+def _from_options(given: dict[str, str], kind: str) -> Document:
+    from gateway.wire import documents
+
+    action, actions = given.get("action"), documents.SI_ACTIONS + documents.SL_ACTIONS
+    if action not in (None, *actions):
+        raise click.BadParameter(f"{action!r} is not one of {', '.join(actions)}", param_hint="--action")
+    if action in documents.SL_ACTIONS or (kind == "wbxml-sl" and action is None):
+        if given.keys() - {"action"} != {"href"}:
+            raise click.UsageError("a Service Loading takes --href, and no text, id or times")
+        return documents.ServiceLoading(given["href"], action)
+    times = {name: documents.parse_date(given[name]) for name in ("created", "expires") if name in given}
+    return documents.ServiceIndication(
+        href=given.get("href"),
+        text=given.get("text", ""),
+        action=action,
+        si_id=given.get("si_id"),
+        created=times.get("created"),
+        si_expires=times.get("expires"),
+    )
