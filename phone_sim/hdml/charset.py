@@ -1,0 +1,47 @@
+"""From a reply's bytes and Content-Type to text."""
+
+import codecs
+import re
+
+from phone_sim.hdml.findings import START, DeckError, Report, quoted
+
+HDML = "text/x-hdml"
+DEFAULT_CHARSET = "iso-8859-1"
+MAX_BYTES = 1 << 20
+
+_CHARSET = re.compile(r""";\s*+charset\s*+=\s*+["']?([^"';\s]+)""", re.IGNORECASE)
+
+
+def media_type(content_type: str) -> str:
+    return content_type.partition(";")[0].strip().lower()
+
+
+def declared_charset(content_type: str) -> str | None:
+    match = _CHARSET.search(content_type)
+    return match[1] if match else None
+
+
+def charset_of(content_type: str) -> str:
+    return declared_charset(content_type) or DEFAULT_CHARSET
+
+
+def decode(body: bytes, content_type: str, errors: str = "strict") -> str:
+    """The text, with every line ending in LF, or `DeckError`."""
+    if len(body) > MAX_BYTES:
+        raise DeckError(
+            START, f"this is {len(body):,} bytes long, and the browser reads {MAX_BYTES:,} at most"
+        )
+    charset = charset_of(content_type)
+    body = body.removeprefix(codecs.BOM_UTF8)
+    try:
+        return re.sub("\r\n?", "\n", body.decode(charset, errors))
+    except UnicodeDecodeError as error:
+        before = decode(body[: error.start], content_type, "replace")
+        raise DeckError(
+            Report(before).position(len(before)),
+            f"byte 0x{error.object[error.start]:02X} is not valid in the charset {charset}; "
+            f"save the text as {charset}, or name the charset that it is really in",
+        ) from None
+    except (LookupError, ValueError):
+        problem = f"unknown charset {quoted(charset)}; name one such as utf-8, iso-8859-1 or shift_jis"
+        raise DeckError(START, problem) from None

@@ -1,0 +1,60 @@
+"""Key scripts, such as `accept 2 text:"two words" soft1 prev`."""
+
+import re
+import shlex
+from typing import Literal
+
+import attrs
+
+from phone_sim.hdml.characters import printable
+from phone_sim.hdml.deck import ACTION_KEYS
+from phone_sim.hdml.findings import quoted
+
+KEYPAD = tuple("0123456789*#")
+NAMED_KEYS = (*ACTION_KEYS, "home", "up", "down", "left", "right", "clear")
+KEYS = (*NAMED_KEYS, *KEYPAD)
+
+
+class KeysError(ValueError):
+    """A script that cannot be read, or a step of one that cannot be carried out."""
+
+
+@attrs.frozen
+class Step:
+    number: int  # From 1.
+    written: str
+    kind: Literal["press", "text", "pick", "mark"]
+    argument: str = ""
+
+
+def step_error(number: int, written: str, problem: str) -> KeysError:
+    return KeysError(printable(f"step {number} ({quoted(written)}): {problem}"))
+
+
+def parse_keys(script: str) -> list[Step]:
+    try:
+        words = shlex.split(script)
+    except ValueError as error:
+        raise KeysError(f"cannot read the keys: {str(error).lower()}; quote as in a shell") from None
+    return [_step(number, word) for number, word in enumerate(words, 1)]
+
+
+def _step(number: int, word: str) -> Step:
+    name, colon, argument = word.partition(":")
+    match name.lower(), bool(colon):
+        case "text", True:
+            return Step(number, word, "text", argument)
+        case "pick", True:
+            if not re.fullmatch("[1-9][0-9]{0,8}", argument):
+                raise step_error(number, word, "pick needs a position counted from 1, as in pick:12")
+            return Step(number, word, "pick", argument)
+        case "mark", False:
+            return Step(number, word, "mark")
+        case key, False if key in KEYS:
+            return Step(number, word, "press", key)
+    if word.isdigit():
+        raise step_error(
+            number, word, f"a key is one digit; use text:{word} to type, or pick:{word} to choose"
+        )
+    known = f"{', '.join(NAMED_KEYS)}, 0-9, *, #, text:WORDS, pick:N or mark"
+    raise step_error(number, word, f"unknown key; use {known}")
