@@ -14,8 +14,8 @@ _BLOCKS = re.compile(
 def html_text(source: str) -> tuple[str, list[str]]:
     """The page's title and its lines."""
     # The text is already decoded, so whatever charset the page claims for itself must not count.
-    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True)
-    root = etree.fromstring(source.encode(errors="replace") + b"<p>", parser)
+    parser = etree.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
+    root = etree.fromstring(source.encode(errors="replace") or b" ", parser)
     if root is None:
         return "", []
     title = " ".join(root.findtext(".//title", "").split())

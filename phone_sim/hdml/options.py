@@ -136,13 +136,16 @@ class Options:
         if dest is None:
             self.complain(option, f"TASK={kind.upper()} needs a DEST: a URL, or # and a card's name")
         posts = self.keyword("METHOD", ("get", "post")) == "post"
+        data = self.template("POSTDATA")
+        if data and not posts:
+            self._report.warn(self._options["POSTDATA"].offset, "POSTDATA is not sent; add METHOD=POST")
         nests = kind == "gosub"
         receive = self.text("RECEIVE").split(";") if nests and "RECEIVE" in self else []
         return Task(
             kind,
             dest,
             vars=self.template("VARS"),
-            post=self.template("POSTDATA") if posts else None,
+            post=data if posts else None,
             post_charset=self.text("ACCEPT-CHARSET"),
             send_referer=any([self.flag("SENDREFERER"), self.flag("SENDREFERRER")]),
             prefetch=self.text("REL").lower() == "next",
