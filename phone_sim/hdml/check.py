@@ -1,6 +1,7 @@
 """Check a deck without running it: the parser's findings, and those that need the whole deck."""
 
 import codecs
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -19,6 +20,8 @@ from phone_sim.hdml.urls import Address
 __all__ = ["Finding", "Link", "card_names", "check", "links"]
 
 LABEL_WIDTH = 5
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f]")
 
 
 @attrs.frozen
@@ -40,6 +43,8 @@ def check(body: bytes, content_type: str, *, url: str, max_bytes: int | None = N
     if not declared_charset(content_type) and not body.removeprefix(codecs.BOM_UTF8).isascii():
         offset = next((index for index, character in enumerate(report.text) if not character.isascii()), 0)
         report.warn(offset, "this is read as ISO 8859-1; if it is not, add a charset to the Content-Type")
+    if control := _CONTROL.search(report.text):
+        report.warn(control.start(), f"control characters such as {control[0]!a} are dropped; remove them")
     if deck:
         _Checker(_document(deck, content_type, url), report).run()
     return sorted(set(report.findings))

@@ -38,6 +38,8 @@ def resolve(reference: str, base: str | None = None, charset: str = "utf-8") -> 
     location, _, fragment = reference.strip().partition("#")
     try:
         url = urljoin(base or "", escape_literals(location, charset))
+        if is_file(url):  # File names do not follow the charset of the deck that mentions them.
+            url = urljoin(base or "", escape_literals(location, "utf-8"))
         parts = urlsplit(url)
         parts.port  # noqa: B018 - reading it is what validates it.
     except ValueError as error:

@@ -107,3 +107,8 @@ def test_the_bookmark_option_names_a_url_to_store_instead():
 def test_the_reply_to_a_post_has_no_url_to_bookmark():
     phone = browse(display(task="TASK=GO DEST=?a METHOD=POST"), options="MARKABLE=TRUE")
     assert phone.play("accept").browser.bookmark() is None
+
+
+def test_file_names_are_utf_8_whatever_the_charset_of_the_deck():
+    body = deck(display(task="TASK=GO DEST=é.hdml")).encode("latin-1")
+    assert Phone(("text/x-hdml", body), url=FILE).play("accept").loaded[-1] == "file:///decks/%C3%A9.hdml"

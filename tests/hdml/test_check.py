@@ -39,6 +39,7 @@ def test_a_sound_deck_has_no_findings():
         ("<ENTRY KEY=k FORMAT=NN-NN></ENTRY>", "error", "\\ before each fixed character"),
         ("<NODISPLAY></NODISPLAY>", "error", "no ACCEPT action"),
         (jump("in", "#x") + jump("x", "#y") + jump("y", "#x"), "error", "NODISPLAY loop"),
+        (display("\x1b[32mgreen\x1b[0m"), "warning", "control characters such as '\\x1b'"),
         (display("<MARQUEE>"), "warning", "unknown tag <MARQUEE>"),
         ("<DISPLAY TITLE=Two words></DISPLAY>", "warning", "put quotes around a value with spaces"),
         (display(task="LABEL=Proceed"), "warning", "keep it to 5 characters"),
