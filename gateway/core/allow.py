@@ -51,7 +51,7 @@ class Target:
                     if _NAME.fullmatch(host) and not host.replace(".", "").isdigit():
                         return cls(host, port)
         raise Invalid(
-            f"allow: {text!r} is not a host name, *.domain, address, network or 'public', with an optional :port"
+            f"allow: {text!r} is not a host name, *.domain, address, network or 'public' (:port may follow)"
         )
 
     def names(self, host: str) -> bool:

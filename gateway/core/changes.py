@@ -7,7 +7,7 @@ import attrs
 from gateway.core.delivery import Attempt
 from gateway.core.notification import Notification
 
-Step = Literal["accepted", "moved", "queued", "attempted", "transmitted", "finished"]
+Step = Literal["accepted", "moved", "queued", "attempted", "fetched", "finished"]
 
 
 @attrs.define

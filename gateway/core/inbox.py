@@ -1,14 +1,15 @@
-"""A subscriber's alerts: newest first, one for each key."""
+"""A subscriber's alerts: newest first, one for each key. Read is not deleted."""
 
-from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Mapping
+from typing import Protocol
 
-from msgspec import Struct
+import attrs
+from msgspec import Struct, structs
 
 from gateway.core.notification import Urgency
 
 
-class Entry(Struct, kw_only=True, gc=False):
+class Entry(Struct, frozen=True, kw_only=True, gc=False):
     key: str  # An alert without a URL has a key of its own.
     id: str
     url: str | None
@@ -19,26 +20,52 @@ class Entry(Struct, kw_only=True, gc=False):
     read: bool = False
 
 
+class Entries(Protocol):
+    """Where an inbox keeps its entries: by key, oldest first."""
+
+    @property
+    def items(self) -> Mapping[str, Entry]: ...
+
+    def put(self, key: str, value: Entry) -> None:
+        """As the newest."""
+
+    def amend(self, key: str, value: Entry) -> None:
+        """In its place."""
+
+    def remove(self, key: str) -> Entry | None: ...
+
+
+@attrs.frozen
 class Inbox:
-    def __init__(self, capacity: int, oldest_first: Iterable[Entry] = ()) -> None:
-        self.capacity = capacity
-        self._entries = OrderedDict((entry.key, entry) for entry in oldest_first)
+    _entries: Entries
+    capacity: int
 
     def add(self, entry: Entry) -> list[Entry]:
         """Put it on top, in place of any with its key. Returns the entries evicted to make room."""
-        self.remove(entry.key)
-        self._entries[entry.key] = entry
-        return [self._entries.popitem(last=False)[1] for _ in range(len(self._entries) - self.capacity)]
+        self._entries.put(entry.key, entry)
+        evicted = []
+        while len(self._entries.items) > self.capacity:
+            evicted.append(next(iter(self._entries.items.values())))
+            self.remove(evicted[-1].key)
+        return evicted
 
     def remove(self, key: str) -> Entry | None:
-        return self._entries.pop(key, None)
+        return self._entries.remove(key)
+
+    def mark_read(self, key: str) -> bool:
+        """Says whether it was unread."""
+        entry = self.get(key)
+        if entry is None or entry.read:
+            return False
+        self._entries.amend(key, structs.replace(entry, read=True))
+        return True
 
     def get(self, key: str) -> Entry | None:
-        return self._entries.get(key)
+        return self._entries.items.get(key)
 
     def newest_first(self) -> list[Entry]:
-        return list(reversed(self._entries.values()))
+        return list(self._entries.items.values())[::-1]
 
     @property
     def unread(self) -> int:
-        return sum(not entry.read for entry in self._entries.values())
+        return sum(not entry.read for entry in self._entries.items.values())

@@ -9,6 +9,8 @@ the top or the heap is mostly such entries, which keeps each rule's amortised co
 """
 
 import heapq
+from collections import Counter
+from collections.abc import Iterator
 
 from msgspec import Struct, field
 
@@ -39,6 +41,7 @@ class Mailbox(Struct, gc=False):
     def submit(self, notification: Notification, now: int, changes: Changes) -> None:
         notification.number = changes.next_number()
         notification.created_at = now
+        notification.subscriber = self.subscriber  # One string, however many notifications.
         changes.log.append(("accepted", now, notification))
         if notification.send_at is not None and notification.send_at > now:
             self.restore(notification)
@@ -56,6 +59,16 @@ class Mailbox(Struct, gc=False):
     def delete(self, notification: Notification, now: int, changes: Changes) -> None:
         self.finish(notification, "deleted", "deleted by its service", now, changes)
 
+    def empty(self, why: str, now: int, changes: Changes) -> None:
+        while self.live:  # Ending one can queue the invalidation that it owed.
+            for notification in list(self.live.values()):
+                if notification.finished_at is None:
+                    self.finish(notification, "deleted", why, now, changes)
+
+    def count(self) -> Counter[str]:
+        """How many of the services' notifications are in each live state."""
+        return Counter(each.state for each in self.live.values() if each.service)
+
     def with_key(self, key: str) -> list[Notification]:
         pending = [self._pending[key]] if key in self._pending else []
         return [*pending, *self._scheduled.get(key, {}).values()]
@@ -72,6 +85,14 @@ class Mailbox(Struct, gc=False):
         if known:
             return "waiting for the phone, which is switched off or out of reach"
         return "unknown subscriber: waiting for a phone to attach with this ID"
+
+    def waits_for_time(self) -> Iterator[tuple[int, str]]:
+        """What would reach the device if only time passed, and when."""
+        for scheduled in self._scheduled.values():
+            yield from ((each.enters_at, "a scheduled notification") for each in scheduled.values())
+        for attempt in self.delivery.attempts.values() if self.delivery else ():
+            if attempt.phase == "resting" and attempt.retry_at:
+                yield attempt.retry_at, f"another try at {attempt.notification.key} ({attempt.problem})"
 
     # What time does.
 
@@ -142,8 +163,9 @@ class Mailbox(Struct, gc=False):
     def is_current(self, attempt: Attempt) -> bool:
         return bool(self.delivery and self.delivery.attempts.get(attempt.notification.number) is attempt)
 
-    def fetched(self, attempt: Attempt, changes: Changes) -> None:
+    def fetched(self, attempt: Attempt, now: int, changes: Changes) -> None:
         attempt.phase = "transferring"
+        changes.log.append(("fetched", now, attempt.notification))
         changes.to_transmit.append(attempt)
 
     def postpone(self, attempt: Attempt, problem: str, now: int) -> None:
@@ -159,7 +181,9 @@ class Mailbox(Struct, gc=False):
         if notification and notification.stamp:
             self.finish(notification, "delivered", "the phone stored it and acknowledged", now, changes)
 
-    def finish(self, notification: Notification, state: FinalState, why: str, at: int, changes: Changes) -> None:
+    def finish(
+        self, notification: Notification, state: FinalState, why: str, at: int, changes: Changes
+    ) -> None:
         self._withdraw(notification, changes)
         self.forget(notification)
         arrived = state in ("delivered", "sent")

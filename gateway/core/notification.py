@@ -28,7 +28,9 @@ class Alert(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fi
 
     title: Annotated[str, Meta(description="One line of text.")]
     # A factory, so that records spell the urgency out although other defaults are omitted.
-    urgency: Annotated[Urgency, Meta(description="Default: medium.")] = field(default_factory=lambda: "medium")
+    urgency: Annotated[Urgency, Meta(description="Default: medium.")] = field(
+        default_factory=lambda: "medium"
+    )
     body: str | None = None
     icon: Annotated[str | None, Meta(description="An http or https URL.")] = None
     data: Annotated[Any, Meta(description="Any JSON, kept for the service's own use.")] = None

@@ -1,7 +1,5 @@
 """All the mailboxes, and which of them needs looking at next."""
 
-from collections import Counter
-
 from sortedcontainers import SortedList
 
 from gateway.core.changes import Changes
@@ -49,7 +47,6 @@ class Queue:
             notification = attempt.notification
             if not notification.stamp and notification.state == "pending":
                 notification.stamp = self.stamps.next(notification.subscriber, notification.key, now)
-                changes.log.append(("transmitted", now, notification))
 
     def restore(self, notification: Notification) -> None:
         mailbox = self._mailbox(notification.subscriber)
@@ -60,11 +57,6 @@ class Queue:
         mailbox = self._mailbox(subscriber)
         if number in mailbox.live:
             mailbox.forget(mailbox.live[number])
-
-    def count(self, subscriber: str) -> Counter[str]:
-        """How many of the services' notifications are in each live state."""
-        live = self.mailboxes[subscriber].live.values() if subscriber in self.mailboxes else ()
-        return Counter(each.state for each in live if each.service)
 
     def _mailbox(self, subscriber: str) -> Mailbox:
         mailbox = self.mailboxes.get(subscriber)

@@ -90,6 +90,11 @@ def origin(url: str) -> str:
     return url[: url.index("/", len("https://"))]
 
 
+def host_and_port(url: str) -> tuple[str, int]:
+    parts = urlsplit(url)
+    return parts.hostname or "", parts.port or _DEFAULT_PORTS[parts.scheme]
+
+
 def without_fragment(url: str) -> str:
     return url.partition("#")[0]
 

@@ -1,0 +1,109 @@
+"""The gateway's settings, and the TOML file that holds them."""
+
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal
+
+import attrs
+import msgspec
+
+from gateway.core import urls
+from gateway.core.allow import Target
+from gateway.core.errors import Invalid
+from gateway.core.text import check_line
+from gateway.core.times import DAY, SECOND, duration
+
+
+@attrs.frozen(kw_only=True)
+class Service:
+    """Who is calling, and what they may do."""
+
+    name: str
+    prefixes: tuple[str, ...] | None = None  # None is any URL.
+    operator: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Settings:
+    """Durations are in milliseconds."""
+
+    max_ttl: int = 60 * DAY
+    keep: int = 7 * DAY
+    push_sms: int = 4
+    refuse_unknown_subscribers: bool = False
+    idle_hang_up: int = 30 * SECOND
+    origin_timeout: int = 10 * SECOND
+    allow: tuple[Target, ...] = ()
+    ca_file: Path | None = None
+    services: Mapping[str, Service] = attrs.Factory(dict)  # By the SHA-256 of their token, in hex.
+
+
+class _ServiceTable(msgspec.Struct, forbid_unknown_fields=True):
+    token_sha256: str
+    prefixes: list[str]
+    operator: bool = False
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    max_ttl: float | str | None = None
+    keep: float | str | None = None
+    idle_hang_up: float | str | None = None
+    origin_timeout: float | str | None = None
+    push_sms: Annotated[int, msgspec.Meta(ge=1, le=255)] = Settings().push_sms
+    unknown_subscribers: Literal["wait", "refuse"] = "wait"
+    allow: list[str] = []
+    ca_file: str | None = None
+    services: dict[str, object] = {}
+
+
+def load(path: Path) -> Settings:
+    try:
+        file = msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), _File)
+        return _settings(file, path.parent)
+    except OSError as error:
+        raise Invalid(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise Invalid(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, msgspec.ValidationError, Invalid) as error:
+        raise Invalid(f"{path}: {error}") from None
+
+
+def _settings(file: _File, folder: Path) -> Settings:
+    def positive(key: str) -> int:
+        value = getattr(file, key)
+        length: int = getattr(Settings(), key) if value is None else duration(value, key)
+        if not length:
+            raise Invalid(f"{key}: must be more than 0")
+        return length
+
+    return Settings(
+        max_ttl=positive("max_ttl"),
+        keep=positive("keep"),
+        idle_hang_up=positive("idle_hang_up"),
+        origin_timeout=positive("origin_timeout"),
+        push_sms=file.push_sms,
+        refuse_unknown_subscribers=file.unknown_subscribers == "refuse",
+        allow=tuple(map(Target.parse, file.allow)),
+        ca_file=folder / file.ca_file if file.ca_file else None,
+        services=_services(file.services),
+    )
+
+
+def _services(tables: Mapping[str, object]) -> dict[str, Service]:
+    services: dict[str, Service] = {}
+    for name, raw in tables.items():
+        where = f"services.{check_line(name, 'a service name')}"
+        try:
+            table = msgspec.convert(raw, _ServiceTable)
+        except msgspec.ValidationError as error:
+            raise Invalid(f"{where}: {error}") from None
+        digest = table.token_sha256.strip().lower()
+        if not re.fullmatch("[0-9a-f]{64}", digest):
+            raise Invalid(f"{where}.token_sha256: must be 64 hex digits, as `wapgate token` prints them")
+        if digest in services:
+            raise Invalid(f"{where}.token_sha256: {services[digest].name} has the same token")
+        prefixes = tuple(urls.normalise(prefix, f"{where}.prefixes") for prefix in table.prefixes)
+        services[digest] = Service(name=name, prefixes=prefixes, operator=table.operator)
+    return services

@@ -1,0 +1,162 @@
+"""Notifications as rows."""
+
+import sys
+from collections.abc import Iterator
+
+import attrs
+import msgspec
+
+from gateway.core.changes import Changes
+from gateway.core.notification import Content, Notification, State
+from gateway.store.database import Database, Row
+
+_BLOCK_BITS = 11  # As in the index notifications_by_subscriber.
+_SLICE = 16 << _BLOCK_BITS  # How many numbers one step of a search covers.
+
+_COLUMNS = (
+    "number, service, subscriber, key, content, ttl, created_at, send_at, sequence, replaces, owed_until,"
+    " attempts, stamp, state, reason, finished_at, replaced_by"
+)
+_SELECT = f"SELECT {_COLUMNS} FROM notifications LEFT JOIN outcomes USING (number)"
+_LIVE_STATES = {"scheduled": "state IS NULL AND sequence = 0", "pending": "state IS NULL AND sequence > 0"}
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Content).decode
+
+
+@attrs.frozen(kw_only=True)
+class Search:
+    service: str
+    subscriber: str | None = None
+    key: str | None = None
+    state: State | None = None
+
+
+@attrs.frozen
+class NotificationTable:
+    _database: Database
+
+    def save(self, changes: Changes) -> None:
+        accepted, altered, finished = {}, {}, []
+        for step, _, n in changes.log:
+            if step == "accepted":
+                accepted[n.number] = n
+            elif step == "finished":
+                finished.append((n.number, n.state, n.reason, n.finished_at, n.replaced_by))
+            elif n.number not in accepted:
+                altered[n.number] = n
+        self._database.write_many(
+            "INSERT INTO notifications VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [
+                (
+                    n.number,
+                    n.service,
+                    n.subscriber,
+                    n.key,
+                    _encode(n.content),
+                    n.ttl,
+                    n.created_at,
+                    *_progress(n),
+                )
+                for n in accepted.values()
+            ],
+        )
+        self._database.write_many(
+            "UPDATE notifications SET (send_at, sequence, replaces, owed_until, attempts, stamp)"
+            " = (?, ?, ?, ?, ?, ?) WHERE number = ?",
+            [(*_progress(n), n.number) for n in altered.values()],
+        )
+        self._database.write_many("INSERT INTO outcomes VALUES (?, ?, ?, ?, ?)", finished)
+
+    def get(self, number: int) -> Notification | None:
+        row = self._database.one(f"{_SELECT} WHERE number = ?", number)
+        return _notification(row) if row else None
+
+    def subscriber_of(self, number: int, service: str) -> str | None:
+        row = self._database.one(
+            "SELECT subscriber FROM notifications WHERE number = ? AND service = ?", number, service
+        )
+        return row[0] if row else None
+
+    def live(self) -> Iterator[Notification]:
+        return map(_notification, self._database.rows(f"{_SELECT} WHERE state IS NULL ORDER BY number"))
+
+    def stamps(self, since: int) -> Iterator[Row]:
+        """Subscriber, key and stamp of whatever is dated that second or later."""
+        return self._database.rows(
+            "SELECT subscriber, key, stamp FROM notifications WHERE stamp >= ? AND key IS NOT NULL", since
+        )
+
+    def search(self, search: Search, before: int, limit: int) -> tuple[list[Notification], int | None]:
+        """One bounded step of a search, newest first. Also returns the `before` of the next, if any."""
+        newest = self._database.one("SELECT max(number) FROM notifications WHERE number < ?", before)
+        if not newest or newest[0] is None:
+            return [], None
+        top = newest[0]
+        bottom = max(0, top - _SLICE)
+        source, order = "notifications", "number DESC"
+        where = ["number BETWEEN ? AND ?", "service = ?"]
+        values: list[object] = [bottom, top, search.service]
+        if search.subscriber is not None:
+            block = f"number >> {_BLOCK_BITS}"
+            source, order = (
+                "notifications INDEXED BY notifications_by_subscriber",
+                f"{block} DESC, number DESC",
+            )
+            where += [f"{block} IN (SELECT value FROM json_each(?))", "subscriber = ?"]
+            values += [str(list(range(bottom >> _BLOCK_BITS, (top >> _BLOCK_BITS) + 1))), search.subscriber]
+        if search.key is not None:
+            where.append("key = ?")
+            values.append(search.key)
+        if search.state in _LIVE_STATES:
+            where.append(_LIVE_STATES[search.state])
+        elif search.state:
+            where.append("+state = ?")
+            values.append(search.state)
+        rows = self._database.rows(
+            f"SELECT {_COLUMNS} FROM {source} LEFT JOIN outcomes USING (number)"
+            f" WHERE {' AND '.join(where)} ORDER BY {order} LIMIT ?",
+            *values,
+            limit,
+        )
+        return [_notification(row) for row in rows], bottom or None
+
+    def oldest_finish(self) -> int | None:
+        row = self._database.one("SELECT min(finished_at) FROM outcomes")
+        return row[0] if row else None
+
+    def prune(self, finished_by: int, most: int) -> None:
+        old = list(
+            self._database.rows(
+                "SELECT number FROM outcomes WHERE finished_at <= ? LIMIT ?", finished_by, most
+            )
+        )
+        self._database.write_many("DELETE FROM outcomes WHERE number = ?", old)
+        self._database.write_many("DELETE FROM notifications WHERE number = ?", old)
+
+
+def _progress(n: Notification) -> Row:
+    return n.send_at, n.sequence, n.replaces, n.owed_until, n.attempts, n.stamp
+
+
+def _notification(row: Row) -> Notification:
+    content = _decode(row[4])
+    return Notification(
+        number=row[0],
+        service=sys.intern(row[1]),
+        subscriber=row[2],
+        key=content.url if row[3] == content.url else row[3],  # Share the string.
+        content=content,
+        ttl=row[5],
+        created_at=row[6],
+        send_at=row[7],
+        sequence=row[8],
+        replaces=row[9],
+        owed_until=row[10],
+        attempts=row[11],
+        stamp=row[12],
+        state=row[13] or ("pending" if row[8] else "scheduled"),
+        reason=row[14] or "",
+        finished_at=row[15],
+        replaced_by=row[16],
+    )

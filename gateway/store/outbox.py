@@ -1,0 +1,37 @@
+"""Reports that wait to be posted, as rows."""
+
+from collections.abc import Iterator
+
+import attrs
+
+from gateway.store.database import Database, Row
+
+
+@attrs.frozen
+class Report:
+    number: int
+    url: str
+    content_type: str
+    body: bytes
+    give_up_at: int
+
+
+@attrs.frozen
+class OutboxTable:
+    _database: Database
+
+    def add(self, reports: list[Report]) -> None:
+        self._database.write_many(
+            "INSERT INTO outbox VALUES (?, ?, ?, ?, ?)", list(map(attrs.astuple, reports))
+        )
+
+    def get(self, number: int) -> Report | None:
+        row = self._database.one("SELECT * FROM outbox WHERE number = ?", number)
+        return Report(*row) if row else None
+
+    def waiting(self) -> Iterator[Row]:
+        """The number and URL of each."""
+        return self._database.rows("SELECT number, url FROM outbox ORDER BY number")
+
+    def remove(self, number: int) -> None:
+        self._database.write("DELETE FROM outbox WHERE number = ?", number)

@@ -1,0 +1,43 @@
+"""The tables of one database, and the commit that they share."""
+
+from gateway.core.changes import Changes
+from gateway.store.database import Database
+from gateway.store.notifications import NotificationTable
+from gateway.store.outbox import OutboxTable
+from gateway.store.subscribers import SubscriberTable
+
+
+class Store:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.notifications = NotificationTable(database)
+        self.subscribers = SubscriberTable(database)
+        self.outbox = OutboxTable(database)
+        self.id: str
+        self.last_number: int
+        self.manual_time: int | None
+        [(self.id, self.last_number, self.manual_time)] = database.rows("SELECT * FROM gateway")
+
+    def commit(self, changes: Changes, manual_time: int | None, *, force: bool = False) -> bool:
+        """Make these changes and all other writes durable. Says whether there were any.
+
+        `force` writes something regardless, to learn whether the disk works.
+        """
+        self.notifications.save(changes)
+        position = changes.last_number, manual_time
+        if position != (self.last_number, self.manual_time):
+            self._database.write("UPDATE gateway SET last_number = ?, manual_time = ?", *position)
+        if force:  # SQLite skips an update that changes no byte.
+            self._database.write("UPDATE gateway SET last_number = last_number + 1")
+            self._database.write("UPDATE gateway SET last_number = last_number - 1")
+        if not self._database.is_dirty:
+            return False
+        self._database.commit()
+        self.last_number, self.manual_time = position
+        return True
+
+    def roll_back(self) -> None:
+        self._database.roll_back()
+
+    def close(self) -> None:
+        self._database.close()
