@@ -14,8 +14,6 @@ from gateway.wire.errors import WireError
 
 VERSION = 1
 MAX_FRAME = 64 * 1024
-PUSH_PORT = 2948
-CONNECTIONLESS_PORT = 9200
 SESSION_PORT = 9201
 
 
@@ -62,6 +60,7 @@ class Synced(_Frame, frozen=True):
     """`deadline` is the next time at which the sender will act for these phones unprompted."""
 
     deadline: int | None
+    awaited: str = ""  # What it will do then, in words.
 
 
 # About one phone. The phones' side numbers them.
@@ -105,7 +104,7 @@ class Sms(_Frame, frozen=True):
 
 
 class Datagram(_Frame, frozen=True):
-    """`port` is `PUSH_PORT` or `SESSION_PORT`. Content was fetched after sequence number `as_of`."""
+    """`port` is the push port or the session port. Content was fetched after sequence number `as_of`."""
 
     phone: int
     port: int

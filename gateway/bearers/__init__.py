@@ -1,0 +1,1 @@
+"""The ways to reach a device, each behind the interface in `device`."""

@@ -1,0 +1,98 @@
+"""The gateway's end of one phone's WSP session: browsing in, pulled content out."""
+
+from collections.abc import Callable
+
+import attrs
+
+from gateway.bearers.device import Device, Exchange, Parcel
+from gateway.core.clock import Clock
+from gateway.wire import session, wsp
+from gateway.wire.air import Label
+
+
+@attrs.frozen(eq=False)
+class Tag:
+    """What a datagram is part of: a pull if it has a label, else a reply."""
+
+    as_of: int
+    label: Label | None = None
+
+
+class Session:
+    def __init__(
+        self,
+        device: Device,
+        exchange: Exchange,
+        clock: Clock,
+        number: int,
+        transmit: Callable[[bytes, Tag | None, bool], None],
+    ) -> None:
+        self._device, self._exchange, self._clock, self._transmit = device, exchange, clock, transmit
+        self._machine = session.ServerSession(number)
+        self._alarm = clock.alarm(lambda: self._do(self._machine.tick(clock.now())))
+        self._unconfirmed: dict[str, list[Tag]] = {}  # The parts of each pull under way.
+        self._ended = False
+
+    @property
+    def is_busy(self) -> bool:
+        return self._machine.busy
+
+    @property
+    def deadline(self) -> int | None:
+        return self._machine.deadline
+
+    def receive(self, datagram: bytes) -> None:
+        self._do(self._machine.receive(datagram, self._clock.now()))
+
+    def transfer(self, parcel: Parcel) -> None:
+        tags = [Tag(parcel.as_of, parcel.label(part)) for part in range(len(parcel.pushes))]
+        self._unconfirmed[parcel.id] = list(tags)
+        for push, tag in zip(parcel.pushes, tags, strict=True):
+            if parcel.id in self._unconfirmed:
+                self._do(self._machine.push(push, self._clock.now(), tag))
+
+    def withdraw(self, id: str) -> None:
+        # Last part first, or withdrawing one would start the next.
+        for tag in reversed(self._unconfirmed.pop(id, [])):
+            self._do(self._machine.withdraw(tag, self._clock.now()))
+
+    def end(self) -> None:
+        """The bearer under the session is gone, so nothing more can be sent."""
+        self._ended = True
+        self._alarm.set(None)
+        self._unconfirmed.clear()
+        self._exchange.session_closed(self._device)
+
+    def _do(self, effects: list[session.Effect]) -> None:
+        if self._ended:
+            return
+        for effect in effects:
+            match effect:
+                case session.Send(datagram, tag, resent):
+                    self._send(datagram, tag if isinstance(tag, Tag) else None, resent)
+                case session.Opened():
+                    self._exchange.session_opened(self._device, self._machine.headers)
+                case session.Closed():
+                    self._exchange.session_closed(self._device)
+                case session.Requested(transaction, request):
+                    self._exchange.browse(self._device, request).addCallback(self._reply, transaction)
+                case session.Confirmed(Tag(label=Label(id=id)) as tag) if tag in self._unconfirmed.get(
+                    id, ()
+                ):
+                    self._unconfirmed[id].remove(tag)
+                    if not self._unconfirmed[id]:
+                        del self._unconfirmed[id]
+                        self._exchange.acknowledged(self._device, id)
+                case session.Failed(Tag(label=Label(id=id)), reason) if id in self._unconfirmed:
+                    self.withdraw(id)
+                    self._exchange.transfer_failed(self._device, id, reason)
+        self._alarm.set(self._machine.deadline)
+
+    def _send(self, datagram: bytes, tag: Tag | None, resent: bool) -> None:
+        # A retransmission can fall due at the very instant of expiry, before the pull is withdrawn.
+        if not (tag and tag.label and tag.label.expires_at <= self._clock.now()):
+            self._transmit(datagram, tag, resent)
+
+    def _reply(self, answer: tuple[wsp.Reply, int], transaction: int) -> None:
+        reply, as_of = answer
+        self._do(self._machine.reply(transaction, reply, self._clock.now(), Tag(as_of)))

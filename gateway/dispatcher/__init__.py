@@ -1,0 +1,1 @@
+"""Where the rules, the store, the clock and the bearers meet."""

@@ -1,0 +1,166 @@
+"""The services' side of the dispatcher: submit, query, move and delete."""
+
+from collections.abc import Callable
+
+import attrs
+from twisted.internet import defer
+
+from gateway.core import urls
+from gateway.core.changes import Changes
+from gateway.core.errors import Conflict, Invalid, NotFound
+from gateway.core.mailbox import Mailbox
+from gateway.core.notification import Notification
+from gateway.core.times import END_OF_TIME, SECOND, to_datetime
+from gateway.dispatcher.parts import Parts
+from gateway.schema import Page, Record
+from gateway.store.notifications import Search
+
+
+@attrs.frozen
+class When:
+    """A time, or a delay from the instant at which the request is applied."""
+
+    amount: int
+    is_delay: bool
+
+    def resolve(self, now: int) -> int:
+        at = now + self.amount if self.is_delay else self.amount
+        if at >= END_OF_TIME:
+            raise Invalid(f"{'delay' if self.is_delay else 'send_at'}: reaches past the year 9999")
+        return at
+
+
+@attrs.frozen
+class Desk:
+    _parts: Parts
+
+    def submit(self, drafts: list[tuple[Notification, When | None]]) -> defer.Deferred[list[Notification]]:
+        """All or none."""
+        parts = self._parts
+
+        def step(now: int, changes: Changes) -> list[Notification]:
+            for notification, when in drafts:
+                if when:
+                    notification.send_at = when.resolve(now)
+                if parts.settings.refuse_unknown_subscribers:
+                    self.check_known(notification.subscriber)
+            for notification, _ in drafts:
+                parts.queue.open(notification.subscriber, now, changes).submit(notification, now, changes)
+            return [notification for notification, _ in drafts]
+
+        return parts.turns.ask(step)
+
+    def check_known(self, subscriber: str) -> None:
+        if not self._parts.store.subscribers.knows(subscriber):
+            raise NotFound(
+                f"subscriber: {subscriber} is unknown, and this gateway refuses unknown subscribers"
+            )
+
+    def get(self, service: str, id: str) -> defer.Deferred[Record]:
+        return self._change(service, id, None)
+
+    def delete(self, service: str, id: str) -> defer.Deferred[Record]:
+        return self._change(service, id, Mailbox.delete)
+
+    def move(self, service: str, id: str, when: When) -> defer.Deferred[Record]:
+        def rule(mailbox: Mailbox, notification: Notification, now: int, changes: Changes) -> None:
+            if notification.state != "scheduled":
+                raise Conflict(
+                    f"{id} has already entered the queue; only a scheduled notification can be moved"
+                )
+            mailbox.move(notification, when.resolve(now), now, changes)
+
+        return self._change(service, id, rule)
+
+    def delete_matching(
+        self, service: str, subscriber: str, url: str, *, as_prefix: bool
+    ) -> defer.Deferred[int]:
+        key = urls.normalise(url, "prefix" if as_prefix else "url")
+
+        def step(now: int, changes: Changes) -> int:
+            mailbox = self._parts.queue.open(subscriber, now, changes)
+            found = mailbox.under(key) if as_prefix else mailbox.with_key(key)
+            own = [notification for notification in found if notification.service == service]
+            for notification in own:
+                mailbox.delete(notification, now, changes)
+            return len(own)
+
+        return self._parts.turns.ask(step)
+
+    async def search(self, search: Search, cursor: str | None, limit: int) -> Page:
+        """A long search takes one slice of the history a turn, so it holds nobody up."""
+        parts, found = self._parts, list[Record]()
+        before = 1 << 62 if cursor is None else parts.ids.number(cursor)
+        if before is None:
+            raise Invalid("cursor: not the `next` of a page from this gateway")
+
+        def catch_up(now: int, changes: Changes) -> bool:
+            if search.subscriber is not None:
+                parts.queue.open(search.subscriber, now, changes)
+                return True
+            return parts.queue.deadline is None or parts.queue.deadline > now
+
+        while before is not None and len(found) <= limit:
+            if await parts.turns.ask(catch_up):
+                notifications, before = parts.store.notifications.search(
+                    search, before, limit + 1 - len(found)
+                )
+                found += map(self.record, notifications)
+        return Page(found[:limit], found[limit - 1].id if len(found) > limit else None)
+
+    def record(self, n: Notification) -> Record:
+        ids, content = self._parts.ids, n.content
+        return Record(
+            ids.of(n.number),
+            n.state,
+            n.reason or self._why_waiting(n),
+            n.service,
+            n.subscriber,
+            content.url,
+            content.channel,
+            content.alert,
+            content.invalidate,
+            content.remove_alert,
+            n.ttl / SECOND if n.ttl % SECOND else n.ttl // SECOND,
+            None if n.send_at is None else to_datetime(n.send_at),
+            content.callback_url,
+            n.attempts,
+            to_datetime(n.created_at),
+            to_datetime(n.expires_at),
+            None if n.finished_at is None else to_datetime(n.finished_at),
+            None if n.replaces is None else ids.of(n.replaces),
+            None if n.replaced_by is None else ids.of(n.replaced_by),
+        )
+
+    def _why_waiting(self, n: Notification) -> str:
+        mailbox = self._parts.queue.mailboxes[n.subscriber]
+        return mailbox.explain(
+            n, known=bool(mailbox.delivery) or self._parts.store.subscribers.knows(n.subscriber)
+        )
+
+    def _change(
+        self, service: str, id: str, rule: Callable[[Mailbox, Notification, int, Changes], None] | None
+    ) -> defer.Deferred[Record]:
+        """Bring its mailbox up to now, apply a rule that needs it live, and give its record."""
+        parts, number = self._parts, self._parts.ids.number(id) or 0
+        missing = "id: this service has no such notification; finished ones are kept for a limited time"
+
+        def step(now: int, changes: Changes) -> Notification | None:
+            subscriber = parts.store.notifications.subscriber_of(number, service)
+            if subscriber is None:
+                raise NotFound(missing)
+            mailbox = parts.queue.open(subscriber, now, changes)
+            notification = mailbox.live.get(number)
+            if notification and rule:
+                rule(mailbox, notification, now, changes)
+            return notification
+
+        def answer(live: Notification | None) -> Record:
+            notification = live or parts.store.notifications.get(number)
+            if notification is None:
+                raise NotFound(missing)
+            if rule and not live:
+                raise Conflict(f"{id} has already finished as {notification.state}: {notification.reason}")
+            return self.record(notification)
+
+        return parts.turns.ask(step).addCallback(answer)

@@ -1,0 +1,80 @@
+"""The dispatcher's sides, wired together."""
+
+import msgspec
+from twisted.internet import interfaces
+
+from gateway.bearers.air import AirPort
+from gateway.bearers.radio import Airspace
+from gateway.config import Settings
+from gateway.core.allow import AllowRule
+from gateway.core.clock import Clock
+from gateway.core.ids import Ids
+from gateway.core.notification import Notification
+from gateway.core.queue import Queue
+from gateway.dispatcher.courier import Courier
+from gateway.dispatcher.desk import Desk
+from gateway.dispatcher.directory import Directory
+from gateway.dispatcher.history import History
+from gateway.dispatcher.intake import Intake
+from gateway.dispatcher.outbox import Outbox
+from gateway.dispatcher.parts import Parts
+from gateway.dispatcher.timekeeper import Timekeeper
+from gateway.dispatcher.turns import Turns
+from gateway.origin.fetcher import Fetch
+from gateway.origin.proxy import Proxy
+from gateway.store.store import Store
+from gateway.trace import Trace
+
+
+class Dispatcher:
+    """A whole gateway, less its sockets. It touches the world through `reactor`'s timers and `fetch`."""
+
+    def __init__(
+        self,
+        reactor: interfaces.IReactorTime,
+        store: Store,
+        fetch: Fetch,
+        settings: Settings,
+        rule: AllowRule,
+        *,
+        manual_clock: bool,
+        host_name: str = "localhost",
+        shared: bool = False,
+    ) -> None:
+        self.settings, self.store = settings, store
+        self.clock = clock = Clock(reactor)
+        if manual_clock:
+            clock.hold(store.manual_time or clock.now())
+        self.queue, self.trace = Queue(), Trace(clock)
+        self.turns = Turns(reactor, clock, store, self.queue)
+        parts = Parts(
+            settings=settings,
+            clock=clock,
+            store=store,
+            queue=self.queue,
+            turns=self.turns,
+            trace=self.trace,
+            ids=Ids(store.id[:4]),
+        )
+        self.history = History(parts)  # First to hear of a commit, so the trace has causes before effects.
+        self.courier = Courier(parts, Proxy(fetch, host_name), needs_tokens=shared)
+        self.intake = Intake(settings, rule)
+        self.desk = Desk(parts)
+        self.directory = Directory(parts, self.courier)
+        self.outbox = Outbox(parts, reactor, fetch, self._report)
+        space = Airspace(self.courier, clock, self.trace, settings.idle_hang_up)
+        self.air = AirPort(reactor, space, store.id, settings.max_ttl)
+        self.timekeeper = Timekeeper(parts, self.courier, lambda: list(self.air.links))
+
+    def start(self) -> None:
+        self.turns.load()
+        self.history.start()
+        self.outbox.start()
+
+    def stop(self) -> None:
+        self.outbox.stop()
+        self.turns.stop()
+        self.clock.stop()
+
+    def _report(self, notification: Notification) -> tuple[str, bytes]:
+        return "application/json", msgspec.json.encode(self.desk.record(notification))

@@ -1,0 +1,71 @@
+"""What follows from each commit for onlookers: trace events, running counts, and pruning."""
+
+from collections import Counter
+
+from gateway.core.changes import Changes, Step
+from gateway.core.notification import Notification
+from gateway.core.times import SECOND, to_text
+from gateway.dispatcher.parts import Parts
+from gateway.dispatcher.turns import SLICE
+
+
+class History:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self.accepted = 0  # Since this process started, as is `finished`.
+        self.finished: Counter[str] = Counter()
+        self._live_at_start = 0
+        self._oldest: int | None = None
+        self._alarm = parts.clock.alarm(lambda: parts.turns.tell(self._prune))
+        parts.turns.after_commit.append(self._note)
+
+    def start(self) -> None:
+        """Call with the queue loaded and before its first turn."""
+        self._live_at_start = sum(box.count().total() for box in self._parts.queue.mailboxes.values())
+        self._prune_after(self._parts.store.notifications.oldest_finish())
+
+    @property
+    def live(self) -> int:
+        return self._live_at_start + self.accepted - self.finished.total()
+
+    def _note(self, changes: Changes) -> None:
+        traced = bool(self._parts.trace.listeners)
+        for step, at, notification in changes.log:
+            if step == "finished" and (self._oldest is None or at < self._oldest):
+                self._prune_after(at)
+            if not notification.service:
+                continue
+            if step == "accepted":
+                self.accepted += 1
+            elif step == "finished":
+                self.finished[notification.state] += 1
+            if traced:
+                self._emit(step, at, notification)
+
+    def _emit(self, step: Step, at: int, n: Notification) -> None:
+        event: str = step
+        details: dict[str, object] = {}
+        if step == "finished":
+            event, details = n.state, {"reason": n.reason}
+        elif step == "accepted":
+            details = {"channel": n.content.channel, "title": n.content.alert and n.content.alert.title}
+        elif step == "attempted":
+            details = {"attempt": n.attempts}
+        if step in ("accepted", "moved") and n.send_at is not None:
+            details["send_at"] = to_text(n.send_at)
+        id = self._parts.ids.of(n.number)
+        self._parts.trace.emit(
+            event, at, subscriber=n.subscriber, id=id, service=n.service, url=n.content.url, **details
+        )
+
+    def _prune(self, now: int, changes: Changes) -> None:
+        table = self._parts.store.notifications
+        table.prune(now - self._parts.settings.keep, SLICE)
+        unsaved = [at for step, at, _ in changes.log if step == "finished"]
+        self._prune_after(min(filter(None, [table.oldest_finish(), *unsaved]), default=None))
+
+    def _prune_after(self, oldest: int | None) -> None:
+        """On whole seconds, so that a steady stream is pruned in batches."""
+        self._oldest = oldest
+        due = None if oldest is None else oldest + self._parts.settings.keep
+        self._alarm.set(due and due + -due % SECOND)

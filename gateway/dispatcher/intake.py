@@ -1,0 +1,99 @@
+"""What a submission must satisfy, through whichever front door it comes."""
+
+import attrs
+import msgspec
+
+from gateway.config import Service, Settings
+from gateway.core import urls
+from gateway.core.allow import AllowRule
+from gateway.core.errors import Forbidden, Invalid, TooLarge
+from gateway.core.notification import Alert, Content, Notification
+from gateway.core.text import check_line
+from gateway.core.times import spoken
+from gateway.wire import compose, sms
+
+MAX_TITLE = 1024
+MAX_EXTRAS = 4096  # Bytes of JSON in an alert's `body` and `data`.
+MAX_DATA_DEPTH = 32
+
+
+@attrs.frozen
+class Intake:
+    _settings: Settings
+    _rule: AllowRule
+
+    def check(self, service: Service, subscriber: str, content: Content, ttl: int) -> Notification:
+        """The notification, yet to be submitted. A `ttl` of 0 is the maximum."""
+        check_line(subscriber, "subscriber")
+        key = None if content.url is None else urls.normalise(content.url)
+        if key and service.prefixes is not None and not any(urls.is_under(key, p) for p in service.prefixes):
+            allowed = ", ".join(service.prefixes) or "none"
+            raise Forbidden(f"url: not under a prefix of the service {service.name} ({allowed})")
+        if ttl > self._settings.max_ttl:
+            raise Invalid(f"ttl: more than the maximum of {spoken(self._settings.max_ttl)}")
+        _check_purpose(content)
+        if content.alert:
+            _check_alert(content.alert)
+        if content.channel == "push":
+            self._check_size(content, key)
+        if content.callback_url is not None:
+            self.check_callback(content.callback_url, "callback_url")
+        return Notification(
+            service=service.name,
+            subscriber=subscriber,
+            key=key,
+            content=content,
+            ttl=ttl or self._settings.max_ttl,
+        )
+
+    def check_callback(self, url: str, field: str) -> None:
+        try:
+            self._rule.check_name(*urls.host_and_port(urls.normalise(url, field)))
+        except Forbidden as refusal:
+            raise Forbidden(f"{field}: {refusal}") from None
+
+    def _check_size(self, content: Content, key: str | None) -> None:
+        limit = self._settings.push_sms
+        text = len(key or "") + (len(content.alert.title.encode()) if content.alert else 0)
+        parts = 2 if content.invalidate else 1
+        # Composing is the costly way to find out, and most pushes are nowhere near the limit.
+        if (
+            parts * sms.segments(text + compose.MOST_OVERHEAD) > limit
+            and (count := compose.sms_count(content)) > limit
+        ):
+            raise TooLarge(
+                f"alert.title and url: this push would take {count} SMS, and the limit is {limit};"
+                ' shorten it, or send it with "channel": "pull"'
+            )
+
+
+def _check_purpose(content: Content) -> None:
+    if content.alert and content.remove_alert:
+        raise Invalid("remove_alert: cannot be combined with alert")
+    if content.url is None:
+        if content.channel == "pull":
+            raise Invalid("url: a pull needs the URL to fetch")
+        if content.invalidate or content.remove_alert:
+            raise Invalid(f"url: required with {'invalidate' if content.invalidate else 'remove_alert'}")
+    if content.channel == "push" and not (content.alert or content.invalidate or content.remove_alert):
+        raise Invalid("alert: a push needs at least one of alert, invalidate and remove_alert")
+
+
+def _check_alert(alert: Alert) -> None:
+    check_line(alert.title, "alert.title", MAX_TITLE)
+    if alert.icon is not None:
+        urls.normalise(alert.icon, "alert.icon")
+    if alert.body is None and alert.data is None:
+        return
+    level = [alert.data]
+    for _ in range(MAX_DATA_DEPTH + 1):
+        containers = [
+            each.values() if isinstance(each, dict) else each
+            for each in level
+            if isinstance(each, dict | list)
+        ]
+        level = [item for container in containers for item in container]
+    if containers:
+        raise Invalid(f"alert.data: nested more than {MAX_DATA_DEPTH} deep")
+    if len(msgspec.json.encode([alert.body, alert.data])) > MAX_EXTRAS:
+        raise TooLarge(f"alert.body and alert.data: together over {MAX_EXTRAS} bytes")

@@ -1,0 +1,192 @@
+"""One bounded batch for each turn of the reactor: apply the rules, commit once, then answer and send.
+
+Nobody hears of a change before its commit is synced. A batch that nobody waits for, such as
+acknowledgements and expiries, rides the next commit or gets its own within `LINGER`.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from twisted.internet import interfaces
+from twisted.internet.defer import Deferred
+from twisted.logger import Logger
+from twisted.python.failure import Failure
+
+from gateway.core.changes import Changes
+from gateway.core.clock import Clock
+from gateway.core.errors import Refused
+from gateway.core.queue import Queue
+from gateway.core.times import SECOND
+from gateway.store.database import StoreError
+from gateway.store.store import Store
+
+SLICE = 1000  # The most steps, and the most deadlines, in one turn.
+LINGER = 0.02
+PAUSE_AFTER_FAILURE = 1.0
+
+T = TypeVar("T")
+Step = Callable[[int, Changes], T]  # Told the time. It refuses before it changes anything, or not at all.
+_Job = tuple[Step[Any], Deferred[Any] | None]
+
+_log = Logger()
+
+
+class Turns:
+    def __init__(self, reactor: interfaces.IReactorTime, clock: Clock, store: Store, queue: Queue) -> None:
+        self._reactor, self._clock, self._store, self._queue = reactor, clock, store, queue
+        self.before_commit: list[Callable[[Changes], None]] = []
+        self.after_commit: list[Callable[[Changes], None]] = []
+        self.failure: str | None = None  # Why the last commit failed, until one succeeds.
+        self.commits = 0
+        self._changes = Changes(store.last_number)
+        self._jobs: deque[_Job] = deque()
+        self._applied: list[_Job] = []  # Since the last commit, as are `_results`.
+        self._results: list[object] = []
+        self._in_doubt = False  # Whether memory holds changes that failed to commit.
+        self._stopped = False
+        self._soon: interfaces.IDelayedCall | None = None
+        self._later: interfaces.IDelayedCall | None = None
+        self._alarm = clock.alarm(self._turn)
+
+    def load(self) -> None:
+        now = self._clock.now()
+        for notification in self._store.notifications.live():
+            self._queue.restore(notification)
+        for subscriber, key, stamp in self._store.notifications.stamps(now // SECOND):
+            self._queue.stamps.restore(subscriber, key, stamp)
+        self._queue.close(now, self._changes)
+        self._commit_in(0)
+
+    def stop(self) -> None:
+        self._turn(overdue=True)
+        self._stopped = True
+        self._alarm.set(None)
+        for call in self._soon, self._later:
+            _cancel(call)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether nothing is left to apply or send. Some changes may still wait for their commit."""
+        return self._soon is None and not self._jobs and not self._in_doubt
+
+    @property
+    def last_number(self) -> int:
+        return self._changes.last_number
+
+    def ask(self, step: Step[T]) -> Deferred[T]:
+        """Run a step in the next turn, and answer once it is durable."""
+        answer: Deferred[T] = Deferred()
+        self._jobs.append((step, answer))
+        self._wake()
+        return answer
+
+    def tell(self, step: Step[object]) -> None:
+        """Run a step that nobody waits for. If the commit fails it is run again, so it must bear that."""
+        self._jobs.append((step, None))
+        if self.failure is None:
+            self._wake()
+
+    def read(self, query: Callable[[], T]) -> Deferred[T]:
+        """Run a query when all that has been asked so far is committed and nothing is half done."""
+        return self.ask(lambda *_: None).addCallback(lambda _: query())
+
+    def _wake(self) -> None:
+        if self._soon is None and not self._stopped:
+            self._soon = self._reactor.callLater(0, self._turn)
+
+    def _turn(self, overdue: bool = False) -> None:
+        _cancel(self._soon)
+        self._soon = None
+        jobs = [self._jobs.popleft() for _ in range(min(len(self._jobs), SLICE))]
+        self._applied += jobs
+        try:
+            if self._in_doubt:
+                self._reload()
+            now, changes = self._clock.now(), self._changes
+            self._queue.advance(now, changes, SLICE)
+            self._results += [_attempt(step, now, changes) for step, _ in jobs]
+            self._queue.close(now, changes)
+            wanted = overdue or changes.has_effects or any(answer for _, answer in jobs)
+            commit = wanted or len(changes.log) + len(self._applied) >= SLICE
+            if commit:
+                self._commit(changes, probe=overdue and self.failure is not None)
+        except Exception:
+            self._fail(Failure())
+            return
+        self._alarm.set(self._queue.deadline)
+        if self._jobs:
+            self._wake()
+        if commit:
+            self._announce(changes)
+        elif not (self._later and self._later.active()):
+            self._commit_in(LINGER)
+
+    def _commit(self, changes: Changes, probe: bool) -> None:
+        for prepare in self.before_commit:
+            prepare(changes)
+        if self._store.commit(changes, self._clock.now() if self._clock.is_manual else None, force=probe):
+            self.commits += 1
+            if self.failure:
+                _log.info("the database works again")
+            self.failure = None
+        self._changes = Changes(changes.last_number)
+        if self.failure is None:
+            _cancel(self._later)
+
+    def _commit_in(self, delay: float) -> None:
+        _cancel(self._later)
+        self._later = self._reactor.callLater(delay, self._turn, True)
+
+    def _announce(self, changes: Changes) -> None:
+        applied, results, self._applied, self._results = self._applied, self._results, [], []
+        for listener in self.after_commit:
+            with _log.failuresHandled("acting on a commit"):
+                listener(changes)
+        for (_, answer), result in zip(applied, results, strict=True):
+            if answer:
+                answer.callback(result)
+
+    def _fail(self, failure: Failure) -> None:
+        """Turn away those who wait. The next turn starts by putting memory back as the disk has it."""
+        applied, self._applied, self._results = self._applied, [], []
+        if failure.check(StoreError):
+            if not self.failure:
+                _log.error("{problem}", problem=failure.value)
+            self.failure = str(failure.value)
+            self._jobs.extendleft(job for job in reversed(applied) if job[1] is None)
+        else:
+            _log.failure("a batch failed", failure)
+        self._in_doubt = True
+        self._alarm.set(None)
+        if not (self._later and self._later.active()):
+            self._commit_in(PAUSE_AFTER_FAILURE)
+        for _, answer in applied:
+            if answer:
+                answer.errback(failure)
+
+    def _reload(self) -> None:
+        self._store.roll_back()
+        touched = {n.number: n.subscriber for _, _, n in self._changes.log}
+        stored = [self._store.notifications.get(number) for number in touched]
+        for number, subscriber in touched.items():
+            self._queue.forget(subscriber, number)
+        for notification in stored:
+            if notification and notification.finished_at is None:
+                self._queue.restore(notification)
+        self._changes = Changes(self._changes.last_number, to_withdraw=self._changes.to_withdraw)
+        self._in_doubt = False
+
+
+def _attempt(step: Step[Any], now: int, changes: Changes) -> object:
+    try:
+        return step(now, changes)
+    except StoreError:
+        raise
+    except Refused as refusal:
+        return Failure(refusal)
+
+
+def _cancel(call: interfaces.IDelayedCall | None) -> None:
+    if call is not None and call.active():
+        call.cancel()

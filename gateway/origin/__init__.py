@@ -1,0 +1,1 @@
+"""Requests that the gateway makes: pulled content, browsing and callbacks."""

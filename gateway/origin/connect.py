@@ -1,0 +1,91 @@
+"""Outgoing connections. The allow rule is applied here, to the very address that is dialled."""
+
+import socket
+from pathlib import Path
+from typing import Any
+
+import attrs
+from cryptography import x509
+from cryptography.hazmat.primitives.serialization import Encoding
+from twisted.internet import defer, endpoints, error, interfaces, ssl, threads
+from twisted.web.client import URI, BrowserLikePolicyForHTTPS
+from twisted.web.iweb import IAgentEndpointFactory
+from zope.interface import implementer
+
+from gateway.core.allow import Address, AllowRule, address_of
+from gateway.core.errors import Forbidden, Invalid
+
+
+def is_own_address(address: Address) -> bool:
+    """Only an address of this machine can be bound."""
+    try:
+        with socket.socket(socket.AF_INET6 if address.version == 6 else socket.AF_INET) as probe:
+            probe.bind((str(address), 0))
+    except OSError:
+        return address.is_loopback
+    return True
+
+
+def _authorities(file: Path) -> object:
+    """The certificates in a PEM file, to trust in place of the system's."""
+    try:
+        certificates = x509.load_pem_x509_certificates(file.read_bytes())
+    except (OSError, ValueError):
+        raise Invalid(f"ca_file: {file} cannot be read or holds no PEM certificate") from None
+    return ssl.trustRootFromCertificates(
+        [ssl.Certificate.loadPEM(each.public_bytes(Encoding.PEM)) for each in certificates]
+    )
+
+
+@implementer(IAgentEndpointFactory)
+class Connector:
+    def __init__(self, reactor: Any, rule: AllowRule, ca_file: Path | None) -> None:
+        self._reactor, self._rule = reactor, rule
+        self._tls = BrowserLikePolicyForHTTPS(_authorities(ca_file) if ca_file else None)
+
+    def endpointForURI(self, uri: URI) -> interfaces.IStreamClientEndpoint:
+        host = uri.host.decode()
+        self._rule.check_name(host, uri.port)
+        endpoint = _CheckedEndpoint(self._reactor, self._rule, host, uri.port)
+        if uri.scheme == b"https":
+            return endpoints.wrapClientTLS(self._tls.creatorForNetloc(uri.host, uri.port), endpoint)
+        return endpoint
+
+
+@implementer(interfaces.IStreamClientEndpoint)
+@attrs.frozen
+class _CheckedEndpoint:
+    _reactor: Any
+    _rule: AllowRule
+    _host: str
+    _port: int
+
+    def connect(self, protocolFactory: interfaces.IProtocolFactory) -> defer.Deferred[interfaces.IProtocol]:
+        return defer.ensureDeferred(self._connect(protocolFactory))
+
+    async def _connect(self, factory: interfaces.IProtocolFactory) -> interfaces.IProtocol:
+        problems: list[Exception] = []
+        for address in await self._addresses():
+            kind = endpoints.TCP6ClientEndpoint if address.version == 6 else endpoints.TCP4ClientEndpoint
+            try:
+                self._rule.check_address(self._host, address, self._port)
+                connected: interfaces.IProtocol = await kind(self._reactor, str(address), self._port).connect(
+                    factory
+                )
+            except Forbidden as refusal:
+                problems.append(refusal)
+            except error.ConnectError as failure:
+                problems.insert(0, failure)  # Some address was allowed, so trying again may work.
+            else:
+                return connected
+        raise problems[0]
+
+    async def _addresses(self) -> list[Address]:
+        if address := address_of(self._host):
+            return [address]
+        pool = self._reactor.getThreadPool()
+        found = await threads.deferToThreadPool(
+            self._reactor, pool, socket.getaddrinfo, self._host, self._port, type=socket.SOCK_STREAM
+        )
+        addresses = {address_of(str(entry[4][0])): None for entry in found}
+        return sorted(filter(None, addresses), key=lambda each: each.version)

@@ -1,0 +1,48 @@
+"""One subscriber's cookies. As on UP.Link, the gateway keeps them and the phone never sees them."""
+
+from collections.abc import Callable
+from email.message import Message
+from http.cookiejar import Cookie, CookieJar, DefaultCookiePolicy
+from types import SimpleNamespace
+from urllib.request import Request
+
+import msgspec
+
+from gateway.wire import wsp
+
+MAX_COOKIES = 100
+MAX_COOKIE = 4096
+
+
+class Cookies:
+    def __init__(self, stored: bytes | None, save: Callable[[bytes], None]) -> None:
+        # Without this, a cookie that names no domain would go to subdomains too.
+        self._jar = CookieJar(DefaultCookiePolicy(strict_ns_domain=DefaultCookiePolicy.DomainStrictNonDomain))
+        self._stored, self._save = stored or b"[]", save
+        for fields in msgspec.json.decode(self._stored):
+            self._jar.set_cookie(Cookie(**fields, rest={}))
+
+    def for_url(self, url: str) -> str | None:
+        if not len(self._jar):
+            return None
+        request = Request(url)
+        self._jar.add_cookie_header(request)
+        return request.get_header("Cookie")
+
+    def take(self, url: str, headers: wsp.Headers) -> None:
+        message = Message()
+        for name, value in headers:
+            if name.lower() == "set-cookie" and len(value) <= MAX_COOKIE:
+                message["Set-Cookie"] = value
+        if not len(message):
+            return
+        self._jar.extract_cookies(SimpleNamespace(info=lambda: message), Request(url))  # type: ignore[arg-type]
+        self._jar.clear_expired_cookies()
+        for cookie in list(self._jar)[:-MAX_COOKIES]:
+            self._jar.clear(cookie.domain, cookie.path, cookie.name)
+        stored = msgspec.json.encode(
+            [{name: value for name, value in vars(cookie).items() if name != "_rest"} for cookie in self._jar]
+        )
+        if stored != self._stored:
+            self._stored = stored
+            self._save(stored)

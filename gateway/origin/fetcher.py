@@ -1,0 +1,242 @@
+"""One HTTP exchange with an origin, redirects included, in bounded real time and size."""
+
+import socket
+from collections import deque
+from collections.abc import Callable
+from typing import Any, Protocol
+from urllib.parse import urljoin
+
+import attrs
+from OpenSSL import SSL
+from twisted.internet import defer, error, interfaces, protocol
+from twisted.python.failure import Failure
+from twisted.web import client, http, iweb
+from twisted.web.http_headers import Headers
+from zope.interface import implementer
+
+from gateway.core import urls
+from gateway.core.errors import Invalid, Refused
+from gateway.core.times import SECOND, spoken
+from gateway.origin.connect import Connector
+from gateway.origin.cookies import Cookies
+from gateway.wire import wsp
+
+MAX_BODY = 256 * 1024  # With its headers, this fits WTP's 256 packets.
+MAX_REDIRECTS = 5
+
+# A burst must not swamp a small origin, and its slow pages must not hold up its fast ones. So only
+# a few young requests may be out to one origin, and one that has aged no longer counts.
+_YOUNG_REQUESTS = 16
+_YOUTH = 0.1
+_REDIRECTS = (301, 302, 303, 307, 308)
+
+
+class FetchError(Exception):
+    def __init__(self, problem: str, *, status: int = 502, final: bool = False) -> None:
+        super().__init__(problem)
+        self.status = status  # What to tell a browsing phone.
+        self.final = final  # Trying again would not help.
+
+
+@attrs.frozen
+class Request:
+    url: str
+    method: str = "GET"
+    headers: wsp.Headers = ()
+    content_type: str | None = None
+    body: bytes = b""
+    follow_as_get: bool = True  # Whether to follow a redirect that would drop the body.
+
+
+@attrs.frozen
+class Response:
+    url: str  # Normalised, and after redirects.
+    status: int
+    headers: wsp.Headers
+    body: bytes
+
+
+class Fetch(Protocol):
+    def __call__(self, request: Request, cookies: Cookies | None = None) -> defer.Deferred[Response]:
+        """Fails with `FetchError`, or `CancelledError` if cancelled."""
+
+
+class Fetcher:
+    def __init__(self, reactor: Any, connector: Connector, timeout: int) -> None:
+        self._reactor, self._timeout = reactor, timeout
+        self._pool = client.HTTPConnectionPool(reactor)
+        self._pool.maxPersistentPerHost = _YOUNG_REQUESTS
+        self._pooled = client.Agent.usingEndpointFactory(reactor, connector, self._pool)
+        # A POST cannot be repeated safely when a kept connection turns out to be dead.
+        self._fresh = client.Agent.usingEndpointFactory(reactor, connector)
+        self._young: dict[str, int] = {}
+        self._waiting: dict[str, deque[defer.Deferred[None]]] = {}
+
+    def fetch(self, request: Request, cookies: Cookies | None = None) -> defer.Deferred[Response]:
+        return _cancellable(defer.ensureDeferred(self._fetch(request, cookies)))
+
+    def close(self) -> defer.Deferred[None]:
+        closed: defer.Deferred[None] = self._pool.closeCachedConnections()
+        return closed
+
+    async def _fetch(self, request: Request, cookies: Cookies | None) -> Response:
+        try:
+            request = attrs.evolve(request, url=urls.without_fragment(urls.normalise(request.url)))
+        except Invalid as problem:
+            raise FetchError(str(problem), status=400, final=True) from None
+        grow_old = await self._turn(urls.origin(request.url))
+        try:
+            exchange = _cancellable(defer.ensureDeferred(self._follow(request, cookies)))
+            return await exchange.addTimeout(self._timeout / SECOND, self._reactor)
+        except defer.TimeoutError:
+            raise FetchError(
+                f"the origin did not answer within {spoken(self._timeout)}", status=504
+            ) from None
+        except Refused as refusal:
+            raise FetchError(str(refusal), status=403, final=True) from None
+        except (
+            error.ConnectError,
+            OSError,
+            client.ResponseFailed,
+            client.RequestTransmissionFailed,
+        ) as failure:
+            raise FetchError(_in_words(failure)) from None
+        finally:
+            grow_old()
+
+    async def _turn(self, origin: str) -> Callable[[], None]:
+        """Wait for a place among the origin's young requests. Returns the way to give it up early."""
+        if self._young.get(origin, 0) < _YOUNG_REQUESTS:
+            self._young[origin] = self._young.get(origin, 0) + 1
+        else:
+            place: defer.Deferred[None] = defer.Deferred()
+            self._waiting.setdefault(origin, deque()).append(place)
+            await place
+        ageing = self._reactor.callLater(_YOUTH, self._pass_on, origin)
+        return lambda: ageing.reset(0) if ageing.active() else None
+
+    def _pass_on(self, origin: str) -> None:
+        waiting = self._waiting.get(origin)
+        while waiting:
+            if not (place := waiting.popleft()).called:  # Else it was cancelled.
+                place.callback(None)
+                return
+        self._waiting.pop(origin, None)
+        self._young[origin] -= 1
+        if not self._young[origin]:
+            del self._young[origin]
+
+    async def _follow(self, request: Request, cookies: Cookies | None) -> Response:
+        for _ in range(MAX_REDIRECTS + 1):
+            response = await self._exchange(request, cookies)
+            location = wsp.header(response.headers, "Location")
+            as_get = response.status <= 303 and request.method != "HEAD"
+            if (
+                response.status not in _REDIRECTS
+                or location is None
+                or (as_get and not request.follow_as_get)
+            ):
+                return response
+            try:
+                target = urls.normalise(urljoin(request.url, location.replace(" ", "%20")), "Location")
+            except (Invalid, ValueError) as problem:
+                raise FetchError(f"the origin's redirect is broken ({problem})", final=True) from None
+            headers = request.headers
+            if urls.origin(target) != urls.origin(request.url):
+                headers = tuple(pair for pair in headers if pair[0].lower() != "authorization")
+            request = attrs.evolve(request, url=urls.without_fragment(target), headers=headers)
+            if as_get:
+                request = Request(request.url, headers=headers)
+        raise FetchError(f"the origin redirected more than {MAX_REDIRECTS} times", final=True)
+
+    async def _exchange(self, request: Request, cookies: Cookies | None) -> Response:
+        headers = Headers()
+        for name, value in request.headers:
+            headers.addRawHeader(name, value)
+        if cookies and (cookie := cookies.for_url(request.url)):
+            headers.addRawHeader("Cookie", cookie)
+        agent, body = self._pooled if request.method == "GET" else self._fresh, None
+        if request.content_type is not None:
+            headers.addRawHeader("Content-Type", request.content_type)
+            body = _Body(request.body)
+        reply = await agent.request(request.method.encode(), request.url.encode(), headers, body)
+        received = tuple(
+            (name.decode("latin-1"), value.decode(errors="replace"))
+            for name, values in reply.headers.getAllRawHeaders()
+            for value in values
+        )
+        if cookies:
+            cookies.take(request.url, received)
+        reader = _BodyReader()
+        reply.deliverBody(reader)
+        return Response(request.url, reply.code, received, await reader.body)
+
+
+@implementer(iweb.IBodyProducer)
+class _Body:
+    """Twisted's own producer would need the global reactor."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, self.length = data, len(data)
+
+    def startProducing(self, consumer: interfaces.IConsumer) -> defer.Deferred[None]:
+        consumer.write(self._data)
+        return defer.succeed(None)
+
+    def pauseProducing(self) -> None:
+        """It is all written at once."""
+
+    resumeProducing = stopProducing = pauseProducing
+
+
+class _BodyReader(protocol.Protocol):
+    transport: Any
+
+    def __init__(self) -> None:
+        self._received = bytearray()
+        self.body: defer.Deferred[bytes] = defer.Deferred(lambda _: self._give_up(defer.CancelledError()))
+
+    def dataReceived(self, data: bytes) -> None:
+        if self.body.called:
+            return
+        self._received += data
+        if len(self._received) > MAX_BODY:
+            self._give_up(FetchError(f"the origin's reply is over {MAX_BODY} bytes", final=True))
+
+    def connectionLost(self, reason: Failure = protocol.connectionDone) -> None:
+        if self.body.called:
+            return
+        # A reply without a length, as HTTP/1.0 scripts send, ends when the connection does.
+        if reason.check(client.ResponseDone, http.PotentialDataLoss):
+            self.body.callback(bytes(self._received))
+        else:
+            self.body.errback(reason)
+
+    def _give_up(self, problem: Exception) -> None:
+        self.transport.stopProducing()
+        self.body.errback(problem)
+
+
+def _cancellable(inner: defer.Deferred[Response]) -> defer.Deferred[Response]:
+    """Twisted's client reports a cancellation in several wrappings. This one always fails plainly."""
+
+    def cancel(outer: defer.Deferred[Response]) -> None:
+        outer.errback(defer.CancelledError())
+        inner.cancel()
+
+    outer: defer.Deferred[Response] = defer.Deferred(cancel)
+    inner.addBoth(lambda result: None if outer.called else outer.callback(result))
+    return outer
+
+
+def _in_words(failure: BaseException) -> str:
+    for reason in getattr(failure, "reasons", ()):
+        if reason.check(SSL.Error) or "Verification" in reason.type.__name__:
+            return f"TLS with the origin failed ({reason.value})"
+    if isinstance(failure, socket.gaierror):
+        return "the origin's host name was not found"
+    if isinstance(failure, error.ConnectionRefusedError):
+        return "the origin refused the connection"
+    if isinstance(failure, error.ConnectError | OSError):
+        return f"the origin could not be reached ({failure})"
+    return "the origin's reply was cut short or was not HTTP"
