@@ -1,0 +1,40 @@
+"""HTTP requests and responses, as handlers see them."""
+
+from collections.abc import Callable
+from http import HTTPStatus
+from typing import Protocol
+
+import attrs
+import msgspec
+
+from gateway.schema import Problem
+
+
+@attrs.define
+class Request:
+    method: str
+    path: bytes  # Still percent-encoded, as is `query`.
+    query: bytes
+    headers: dict[bytes, bytes]  # Names in lower case; repeated ones joined by commas.
+    body: bytes
+
+
+class Stream(Protocol):
+    """The body of a response that goes on until the client leaves."""
+
+    def write(self, data: bytes) -> None: ...
+
+
+@attrs.define
+class Response:
+    status: int
+    body: bytes = b""
+    content_type: bytes = b"application/json"
+    headers: bytes = b""  # Whole lines of our own making, never of a caller's.
+    stream: Callable[[Stream], Callable[[], None]] | None = None  # Returns what to call when it ends.
+
+
+def problem(status: int, detail: str, headers: bytes = b"") -> Response:
+    """RFC 9457. With the type about:blank, the title is the status's own phrase."""
+    body = msgspec.json.encode(Problem("about:blank", HTTPStatus(status).phrase, status, detail))
+    return Response(status, body + b"\n", b"application/problem+json", headers)

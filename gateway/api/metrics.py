@@ -1,0 +1,53 @@
+"""Prometheus metrics, read from plain counts when asked for so that a push pays nothing for them."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, get_args
+
+import attrs
+import prometheus_client
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from gateway.api.messages import Response
+from gateway.core.notification import FinalState
+from gateway.dispatcher.dispatcher import Dispatcher
+
+
+def response(gateway: Dispatcher) -> Response:
+    registry = prometheus_client.CollectorRegistry()
+    registry.register(_Collector(gateway))
+    prometheus_client.ProcessCollector(registry=registry)
+    return Response(
+        200, prometheus_client.generate_latest(registry), b"text/plain; version=0.0.4; charset=utf-8"
+    )
+
+
+@attrs.frozen(eq=False)
+class _Collector:
+    _gateway: Dispatcher
+
+    def collect(self) -> Iterator[Metric]:
+        gateway = self._gateway
+        history, trace = gateway.history, gateway.trace
+        yield GaugeMetricFamily("wapgate_waiting", "Scheduled and pending notifications.", history.live)
+        yield GaugeMetricFamily("wapgate_phones", "Attached phones.", gateway.courier.device_count)
+        yield GaugeMetricFamily(
+            "wapgate_callbacks_waiting", "Callbacks not yet accepted.", gateway.outbox.size
+        )
+        yield CounterMetricFamily("wapgate_accepted", "Notifications accepted.", history.accepted)
+        yield CounterMetricFamily("wapgate_commits", "Synced commits.", gateway.turns.commits)
+        finished = {state: history.finished[state] for state in get_args(FinalState)}
+        yield _counters("wapgate_finished", "Notifications finished.", ["state"], finished)
+        yield _counters(
+            "wapgate_air_messages", "Messages on the air.", ["bearer", "direction"], trace.messages
+        )
+        yield _counters("wapgate_air_bytes", "Bytes on the air.", ["bearer", "direction"], trace.bytes)
+        yield _counters(
+            "wapgate_air_retransmissions", "Messages sent again.", ["bearer"], trace.retransmissions
+        )
+
+
+def _counters(name: str, description: str, labels: list[str], counts: Mapping[Any, int]) -> Metric:
+    family = CounterMetricFamily(name, description, labels=labels)
+    for key, count in counts.items():
+        family.add_metric([key] if isinstance(key, str) else key, count)
+    return family

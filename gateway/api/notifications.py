@@ -1,0 +1,136 @@
+"""The JSON door for notifications."""
+
+from collections.abc import Awaitable
+
+import attrs
+from twisted.internet.defer import Deferred
+
+from gateway.api.routes import Call, Route
+from gateway.config import Service
+from gateway.core import times, urls
+from gateway.core.errors import Invalid, Refused, TooLarge
+from gateway.core.notification import Content, Notification
+from gateway.core.text import check_line
+from gateway.dispatcher.desk import Desk, When
+from gateway.dispatcher.intake import Intake
+from gateway.schema import MAX_BATCH, Deleted, DeleteQuery, ListQuery, Move, Page, Record, Submission
+from gateway.store.notifications import Search
+
+_EXAMPLE = {
+    "subscriber": "alice",
+    "url": "http://127.0.0.1:8000/quote.hdml",
+    "ttl": "1h",
+    "alert": {"title": "ACME 42.10", "urgency": "high"},
+    "invalidate": "url",
+}
+
+
+@attrs.frozen
+class NotificationDoor:
+    _intake: Intake
+    _desk: Desk
+
+    def routes(self) -> list[Route]:
+        every, one = "/v1/notifications", "/v1/notifications/{id}"
+        return [
+            Route(
+                method="POST",
+                path=every,
+                handler=self.submit,
+                body=Submission | list[Submission],
+                example=_EXAMPLE,
+                returns=Record | list[Record],
+                status=202,
+                refusals=(404, 413),
+            ),
+            Route(method="GET", path=every, handler=self.search, query=ListQuery, returns=Page),
+            Route(
+                method="DELETE", path=every, handler=self.delete_matching, query=DeleteQuery, returns=Deleted
+            ),
+            Route(method="GET", path=one, handler=self.status, returns=Record, refusals=(404,)),
+            Route(method="DELETE", path=one, handler=self.delete, returns=Record, refusals=(404, 409)),
+            Route(
+                method="PATCH",
+                path=one,
+                handler=self.move,
+                body=Move,
+                example={"delay": "10m"},
+                returns=Record,
+                refusals=(404, 409),
+            ),
+        ]
+
+    def submit(self, call: Call) -> Deferred[Record] | Deferred[list[Record]]:
+        """Submit a notification, or an array of them.
+
+        The answer comes once it is synced to disk. It replaces the pending notification with the same
+        subscriber and URL. An array is accepted whole or not at all.
+        """
+        record = self._desk.record
+        if not isinstance(call.body, list):
+            return self._desk.submit([self._draft(call.service, call.body)]).addCallback(
+                lambda one: record(one[0])
+            )
+        if len(call.body) > MAX_BATCH:
+            raise TooLarge(f"body: more than {MAX_BATCH} notifications in one array")
+        drafts = []
+        for index, submission in enumerate(call.body):
+            try:
+                drafts.append(self._draft(call.service, submission))
+            except Refused as refusal:
+                raise type(refusal)(f"[{index}].{refusal}") from None
+        return self._desk.submit(drafts).addCallback(lambda accepted: list(map(record, accepted)))
+
+    def search(self, call: Call) -> Awaitable[Page]:
+        """List this service's notifications, newest first."""
+        query: ListQuery = call.query
+        search = Search(
+            service=call.service.name,
+            subscriber=None if query.subscriber is None else check_line(query.subscriber, "subscriber"),
+            key=None if query.url is None else urls.normalise(query.url),
+            state=query.state,
+        )
+        return self._desk.search(search, query.cursor, query.limit)
+
+    def delete_matching(self, call: Call) -> Deferred[Deleted]:
+        """Delete by URL or by prefix.
+
+        Ends this service's scheduled and pending notifications for one subscriber. Give `url` or `prefix`.
+        """
+        query: DeleteQuery = call.query
+        if (query.url is None) == (query.prefix is None):
+            raise Invalid("url: give either url or prefix")
+        subscriber, url = check_line(query.subscriber, "subscriber"), query.url or query.prefix or ""
+        deleted = self._desk.delete_matching(call.service.name, subscriber, url, as_prefix=query.url is None)
+        return deleted.addCallback(Deleted)
+
+    def status(self, call: Call) -> Deferred[Record]:
+        """Get one notification."""
+        return self._desk.get(call.service.name, call.id)
+
+    def delete(self, call: Call) -> Deferred[Record]:
+        """Delete a scheduled or pending notification.
+
+        To take back an alert that has been delivered, submit `remove_alert` instead.
+        """
+        return self._desk.delete(call.service.name, call.id)
+
+    def move(self, call: Call) -> Deferred[Record]:
+        """Move a scheduled notification to another time."""
+        when = _when(call.body)
+        if when is None:
+            raise Invalid("send_at: give either send_at or delay")
+        return self._desk.move(call.service.name, call.id, when)
+
+    def _draft(self, service: Service, s: Submission) -> tuple[Notification, When | None]:
+        content = Content(s.url, s.channel, s.alert, s.invalidate, s.remove_alert, s.callback_url)
+        ttl = 0 if s.ttl is None else times.duration(s.ttl, "ttl")
+        return self._intake.check(service, s.subscriber, content, ttl), _when(s)
+
+
+def _when(request: Submission | Move) -> When | None:
+    if request.delay is None:
+        return None if request.send_at is None else When(times.from_datetime(request.send_at), is_delay=False)
+    if request.send_at is not None:
+        raise Invalid("delay: cannot be combined with send_at")
+    return When(times.duration(request.delay, "delay"), is_delay=True)

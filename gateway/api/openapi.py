@@ -1,0 +1,93 @@
+"""The OpenAPI 3.1 document, made from the routes and from the types that validate their requests."""
+
+import inspect
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any
+
+import msgspec
+
+from gateway import __version__
+from gateway.api.routes import Route
+from gateway.schema import Problem
+
+Json = dict[str, Any]
+
+_ABOUT = (
+    "Requests and answers are JSON, whatever the Content-Type says. Unknown fields are refused, and "
+    "errors are RFC 9457 problems. On loopback a service needs no credentials and may name itself with "
+    "`X-Service`. A shared gateway needs `Authorization: Bearer TOKEN`."
+)
+_SERVICE_HEADER = {
+    "name": "X-Service",
+    "in": "header",
+    "description": "The calling service, where no token is given.",
+    "schema": {"type": "string", "default": "default"},
+}
+
+
+def document(routes: Sequence[Route]) -> Json:
+    types = [Problem]
+    for route in routes:
+        types += [each for each in (route.body, route.returns) if each and not isinstance(each, str)]
+    references, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+    schemas = dict(zip(types, references, strict=True))
+    paths: Json = {}
+    for route in routes:
+        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "wapgate", "version": __version__, "description": _ABOUT},
+        "paths": paths,
+        "components": {
+            "schemas": components,
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
+        },
+    }
+
+
+def _operation(route: Route, schemas: dict[Any, Json]) -> Json:
+    summary, _, description = (inspect.getdoc(route.handler) or "").partition("\n\n")
+    if route.who == "operator":
+        description = f"{description} A token must be an operator's.".strip()
+    if isinstance(route.returns, str):
+        content = {route.returns: {"schema": {"type": "string"}}}
+    else:
+        content = {"application/json": {"schema": schemas[route.returns]}}
+    responses = {route.status: content}
+    for status in sorted({400, 403, 503, *route.refusals, *([] if route.who == "anyone" else [401])}):
+        responses[status] = {"application/problem+json": {"schema": schemas[Problem]}}
+    operation: Json = {
+        "operationId": route.handler.__name__,
+        "summary": summary.rstrip("."),
+        "description": " ".join(description.split()),
+        "parameters": _parameters(route),
+        "responses": {
+            str(status): {"description": HTTPStatus(status).phrase, "content": content}
+            for status, content in responses.items()
+        },
+    }
+    if route.who != "anyone":
+        operation["security"] = [{}, {"token": []}]
+    if route.body:
+        body = {"schema": schemas[route.body], "example": route.example}
+        operation["requestBody"] = {"required": True, "content": {"application/json": body}}
+    return operation
+
+
+def _parameters(route: Route) -> list[Json]:
+    parameters: list[Json] = []
+    if "{id}" in route.path:
+        parameters.append({"name": "id", "in": "path", "required": True, "schema": {"type": "string"}})
+    if route.query:
+        [query] = msgspec.json.schema_components([route.query])[1].values()
+        for name, schema in query["properties"].items():
+            present = schema["anyOf"][0] if "anyOf" in schema else schema  # A query cannot say null.
+            described = {"description": schema["description"]} if "description" in schema else {}
+            required = name in query["required"]
+            parameters.append(
+                {"name": name, "in": "query", "required": required, "schema": present | described}
+            )
+    if route.who == "service":
+        parameters.append(_SERVICE_HEADER)
+    return parameters

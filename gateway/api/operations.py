@@ -1,0 +1,104 @@
+"""The door for running and observing the gateway: clock, events, info, health and metrics."""
+
+from collections.abc import Callable
+
+import attrs
+import msgspec
+
+from gateway import __version__
+from gateway.api import metrics
+from gateway.api.messages import Response, Stream
+from gateway.api.routes import Call, Route
+from gateway.api.server import MAX_BODY
+from gateway.core import times
+from gateway.core.errors import Unavailable
+from gateway.core.times import SECOND
+from gateway.dispatcher.dispatcher import Dispatcher
+from gateway.origin import fetcher
+from gateway.schema import MAX_BATCH, Advance, Health, Info, Limits, Now
+from gateway.trace import Event
+
+_EVENT_STREAM = "text/event-stream"
+
+
+@attrs.frozen
+class OperationsDoor:
+    _gateway: Dispatcher
+    _air_port: int
+
+    def routes(self) -> list[Route]:
+        return [
+            Route(method="GET", path="/v1/clock", handler=self.now, returns=Now),
+            Route(
+                method="POST",
+                path="/v1/clock",
+                handler=self.advance,
+                who="operator",
+                body=Advance,
+                example={"advance": "30m"},
+                returns=Now,
+                refusals=(409,),
+            ),
+            Route(method="GET", path="/v1/events", handler=self.events, returns=_EVENT_STREAM),
+            Route(method="GET", path="/v1/info", handler=self.info, who="anyone", returns=Info),
+            Route(method="GET", path="/healthz", handler=self.health, who="anyone", returns=Health),
+            Route(method="GET", path="/metrics", handler=self.metrics, who="operator", returns="text/plain"),
+        ]
+
+    def now(self, call: Call) -> Now:
+        """Read the gateway's clock."""
+        return Now(times.to_datetime(self._gateway.clock.now()))
+
+    async def advance(self, call: Call) -> Now:
+        """Advance the manual clock.
+
+        The answer comes once all that fell due has been handled, in order. A real clock gives 409.
+        """
+        now = await self._gateway.timekeeper.advance(times.duration(call.body.advance, "advance"))
+        return Now(times.to_datetime(now))
+
+    def events(self, call: Call) -> Response:
+        """Follow the trace, as server-sent events.
+
+        Each event's data is one JSON object. An operator gets them all. A service, by its token or by
+        `X-Service`, gets those about its own notifications.
+        """
+        listeners = self._gateway.trace.listeners
+        everything = call.service.operator and b"x-service" not in call.request.headers
+
+        def follow(stream: Stream) -> Callable[[], None]:
+            def send(event: Event) -> None:
+                if everything or event.get("service") == call.service.name:
+                    stream.write(b"data: %b\n\n" % msgspec.json.encode(event))
+
+            listeners.append(send)
+            stream.write(b": listening\n\n")
+            return lambda: listeners.remove(send)
+
+        return Response(200, b"", _EVENT_STREAM.encode(), b"Cache-Control: no-store\r\n", follow)
+
+    def info(self, call: Call) -> Info:
+        """Get the air port and the limits."""
+        gateway, settings = self._gateway, self._gateway.settings
+        limits = Limits(
+            max_ttl=settings.max_ttl / SECOND,
+            keep=settings.keep / SECOND,
+            push_sms=settings.push_sms,
+            batch=MAX_BATCH,
+            request_size=MAX_BODY,
+            origin_size=fetcher.MAX_BODY,
+            origin_timeout=settings.origin_timeout / SECOND,
+            idle_hang_up=settings.idle_hang_up / SECOND,
+        )
+        clock = "manual" if gateway.clock.is_manual else "real"
+        return Info(__version__, gateway.store.id, clock, self._air_port, limits)  # type: ignore[arg-type]
+
+    def health(self, call: Call) -> Health:
+        """Check health: 503 while the database cannot be written."""
+        if self._gateway.turns.failure:
+            raise Unavailable(self._gateway.turns.failure)
+        return Health("ok")
+
+    def metrics(self, call: Call) -> Response:
+        """Get metrics, for Prometheus."""
+        return metrics.response(self._gateway)

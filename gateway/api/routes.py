@@ -1,0 +1,178 @@
+"""From a request to the function that handles it, and from its result or refusal to a response."""
+
+import re
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any, Literal
+from urllib.parse import parse_qsl, unquote_to_bytes
+
+import attrs
+import msgspec
+from twisted.internet.defer import Deferred
+from twisted.logger import Logger
+from twisted.python.failure import Failure
+
+from gateway.api.access import Access
+from gateway.api.messages import Request, Response, problem
+from gateway.config import Service
+from gateway.core import errors
+
+_STATUSES = {
+    errors.Invalid: 400,
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.TooLarge: 413,
+    errors.Unavailable: 503,
+}
+_HEADERS = {401: b"WWW-Authenticate: Bearer\r\n", 503: b"Retry-After: 1\r\n"}
+_NO_ONE = Service(name="", prefixes=())
+
+_log = Logger()
+_encode = msgspec.json.Encoder().encode
+
+
+@attrs.define
+class Call:
+    """A request, once read."""
+
+    request: Request
+    service: Service
+    id: str  # The {id} in the path.
+    query: Any
+    body: Any
+
+
+@attrs.frozen(kw_only=True)
+class Route:
+    """`handler` gives a `returns` or a `Response`, now or later. Its docstring describes it to users."""
+
+    method: str
+    path: str
+    handler: Callable[[Call], Any]
+    who: Literal["anyone", "service", "operator"] = "service"
+    query: Any = None
+    body: Any = None
+    returns: Any = None  # A type, or the media type of a `Response`.
+    status: int = 200
+    refusals: tuple[int, ...] = ()  # Beyond those that any request can get.
+    example: Any = None  # Of the body.
+    decode: Callable[[bytes], Any] = attrs.field(init=False)
+
+    @decode.default
+    def _decoder(self) -> Callable[[bytes], Any]:
+        return msgspec.json.Decoder(self.body).decode
+
+
+class Router:
+    def __init__(self, access: Access, routes: Iterable[Route]) -> None:
+        self._access = access
+        self._exact: dict[bytes, dict[str, Route]] = {}
+        for route in routes:
+            self._exact.setdefault(route.path.encode(), {})[route.method] = route
+        self._patterns = [
+            (re.compile(path.replace(b"{id}", b"([^/]+)")), self._exact.pop(path))
+            for path in list(self._exact)
+            if b"{id}" in path
+        ]
+
+    def __call__(self, request: Request) -> Response | Deferred[Response]:
+        try:
+            self._access.check_page(request)
+            methods, id = self._find(request.path)
+            route = methods.get("GET" if request.method == "HEAD" else request.method)
+            if route is None:
+                allowed = ", ".join(methods)
+                return problem(405, f"this path takes {allowed}", f"Allow: {allowed}\r\n".encode())
+            result = route.handler(self._read(route, request, id))
+            if isinstance(result, Coroutine):
+                result = Deferred.fromCoroutine(result)
+            if isinstance(result, Deferred):
+                return result.addCallback(_response, route.status).addErrback(_refusal)
+            return _response(result, route.status)
+        except Exception:
+            return _refusal(Failure())
+
+    def _find(self, path: bytes) -> tuple[dict[str, Route], bytes]:
+        if methods := self._exact.get(path):
+            return methods, b""
+        for pattern, methods in self._patterns:
+            if found := pattern.fullmatch(path):
+                return methods, found[1]
+        raise errors.NotFound("no such path; /docs lists them")
+
+    def _read(self, route: Route, request: Request, id: bytes) -> Call:
+        service = _NO_ONE if route.who == "anyone" else self._access.caller(request)
+        if route.who == "operator" and not service.operator:
+            raise errors.Forbidden(f"Authorization: the service {service.name} is not an operator")
+        try:
+            name = unquote_to_bytes(id).decode() if id else ""
+            # A door that is not JSON reads its own query.
+            query = _query(route, request.query) if route.query or (request.query and route.body) else None
+        except UnicodeDecodeError:
+            raise errors.Invalid("the path or query is not UTF-8") from None
+        return Call(request, service, name, query, _body(route, request.body) if route.body else None)
+
+
+def _query(route: Route, query: bytes) -> object:
+    fields: dict[str, str] = {}
+    for name, value in parse_qsl(query.decode(), keep_blank_values=True, errors="strict"):
+        if route.query is None:
+            raise errors.Invalid(f"{name[:40]}: this request takes its fields in the body, not the query")
+        if name in fields:
+            raise errors.Invalid(f"{name[:40]}: given twice")
+        fields[name] = value
+    try:
+        return route.query and msgspec.convert(fields, route.query, strict=False)
+    except msgspec.ValidationError as error:
+        raise _invalid(error) from None
+
+
+def _body(route: Route, body: bytes) -> object:
+    try:
+        return route.decode(body.removeprefix(b"\xef\xbb\xbf"))
+    except msgspec.ValidationError as error:
+        raise _invalid(error) from None
+    except RecursionError:
+        raise errors.Invalid("body: nested too deeply") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        if not body.strip():
+            raise errors.Invalid("body: empty; expected JSON") from None
+        if isinstance(error, UnicodeDecodeError) or b"\0" in body[:4]:
+            raise errors.Invalid("body: not UTF-8, which JSON must be") from None
+        raise errors.Invalid(f"body: {error}") from None
+
+
+_CHOICES = {
+    "channel": "push or pull",
+    "urgency": "low, medium or high",
+    "invalidate": "url or prefix",
+    "network": "circuit or packet",
+    "state": "scheduled, pending, delivered, sent, replaced, deleted, expired or undeliverable",
+}
+
+
+def _invalid(error: msgspec.ValidationError) -> errors.Invalid:
+    """msgspec's message, with the field in front as in all our own."""
+    cause, found, path = str(error).rpartition(" - at `$")
+    cause, path = (cause, path.rstrip("`").lstrip(".")) if found else (path, "")
+    if named := re.fullmatch(r"Object (contains|missing) (unknown|required) field `(.*)`", cause, re.DOTALL):
+        path, cause = f"{path}.{named[3][:40]}".lstrip("."), f"{named[2]} field"
+    elif cause.startswith("Invalid enum value"):
+        cause = f"must be {_CHOICES[path.rpartition('.')[2]]}"
+    elif "timezone" in cause:
+        cause = "a time without an offset is ambiguous; add Z or one such as +01:00"
+    elif "RFC3339" in cause:
+        cause = "not an RFC 3339 time, such as 2030-01-31T09:00:00Z"
+    return errors.Invalid(f"{path or 'body'}: {cause[:1].lower()}{cause[1:200]}")
+
+
+def _response(result: object, status: int) -> Response:
+    return result if isinstance(result, Response) else Response(status, _encode(result) + b"\n")
+
+
+def _refusal(failure: Failure) -> Response:
+    if kind := failure.check(*_STATUSES):
+        return problem(_STATUSES[kind], str(failure.value), _HEADERS.get(_STATUSES[kind], b""))
+    _log.failure("a request failed", failure)
+    return problem(500, "the gateway failed; see its log")

@@ -1,0 +1,42 @@
+"""All the front doors, behind one handler."""
+
+import msgspec
+
+from gateway.api import docs, openapi
+from gateway.api.access import Access
+from gateway.api.messages import Response
+from gateway.api.notifications import NotificationDoor
+from gateway.api.operations import OperationsDoor
+from gateway.api.routes import Call, Route, Router
+from gateway.api.subscribers import SubscriberDoor
+from gateway.dispatcher.dispatcher import Dispatcher
+
+_PAGE_POLICY = b"Content-Security-Policy: default-src 'none'; style-src 'unsafe-inline'; img-src data:\r\n"
+
+
+def site(gateway: Dispatcher, *, air_port: int, shared: bool) -> Router:
+    routes = [
+        *NotificationDoor(gateway.intake, gateway.desk).routes(),
+        *SubscriberDoor(gateway.directory).routes(),
+        *OperationsDoor(gateway, air_port).routes(),
+    ]
+
+    def document(call: Call) -> Response:
+        return Response(200, msgspec.json.encode(openapi.document(routes)))
+
+    def viewer(call: Call) -> Response:
+        host = call.request.headers.get(b"host", b"127.0.0.1").decode("ascii", "replace")
+        page = docs.page(openapi.document(routes), f"http://{host}")
+        return Response(200, page, b"text/html; charset=utf-8", _PAGE_POLICY)
+
+    def home(call: Call) -> Response:
+        return Response(302, b"See /docs\n", b"text/plain", b"Location: /docs\r\n")
+
+    pages = {"/openapi.json": document, "/docs": viewer, "/": home}
+    return Router(
+        Access(gateway.settings.services, shared),
+        [
+            *routes,
+            *(Route(method="GET", path=path, handler=page, who="anyone") for path, page in pages.items()),
+        ],
+    )

@@ -1,0 +1,58 @@
+"""The JSON door for subscribers."""
+
+from collections.abc import Awaitable
+from functools import partial
+
+import attrs
+
+from gateway.api.routes import Call, Route
+from gateway.dispatcher.directory import Directory
+from gateway.schema import Profile, Subscriber, Token
+
+
+@attrs.frozen
+class SubscriberDoor:
+    _directory: Directory
+
+    def routes(self) -> list[Route]:
+        route = partial(
+            Route, path="/v1/subscribers/{id}", who="operator", returns=Subscriber, refusals=(404,)
+        )
+        tokens = "/v1/subscribers/{id}/tokens"
+        return [
+            route(method="GET", handler=self.describe),
+            route(
+                method="PUT",
+                handler=self.register,
+                body=Profile,
+                example={"network": "packet"},
+                refusals=(409,),
+            ),
+            route(method="DELETE", handler=self.forget),
+            route(method="POST", path=tokens, handler=self.new_token, returns=Token, refusals=()),
+            route(method="DELETE", path=tokens, handler=self.revoke_tokens),
+        ]
+
+    def describe(self, call: Call) -> Awaitable[Subscriber]:
+        """Get a subscriber's network, whether it is reachable, and how much waits for it."""
+        return self._directory.get(call.id)
+
+    def register(self, call: Call) -> Awaitable[Subscriber]:
+        """Create a subscriber, or replace its profile."""
+        return self._directory.put(call.id, call.body)
+
+    def forget(self, call: Call) -> Awaitable[Subscriber]:
+        """Delete a subscriber.
+
+        Its tokens and cookies go, its phone is detached, and all that waits for it ends as `deleted`.
+        The answer is the subscriber as it was.
+        """
+        return self._directory.delete(call.id)
+
+    async def new_token(self, call: Call) -> Token:
+        """Make a token for a subscriber's phone, creating the subscriber if need be."""
+        return Token(await self._directory.new_token(call.id))
+
+    def revoke_tokens(self, call: Call) -> Awaitable[Subscriber]:
+        """Revoke all of a subscriber's tokens, and detach its phone."""
+        return self._directory.revoke_tokens(call.id)

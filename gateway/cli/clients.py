@@ -1,0 +1,169 @@
+"""The commands that talk to a running gateway."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Callable
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from gateway.cli import output
+from gateway.core.errors import Invalid, Refused
+
+if TYPE_CHECKING:
+    from gateway.client import Client
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_STATES = ["scheduled", "pending", "delivered", "sent", "replaced", "deleted", "expired", "undeliverable"]
+
+
+def connection_options(command: F) -> F:
+    """These work before the command's name and after it."""
+
+    def remember(context: click.Context, option: click.Parameter, value: object) -> None:
+        typed = context.get_parameter_source(option.name or "") is not click.core.ParameterSource.ENVIRONMENT
+        if value and (typed or option.name not in context.meta):
+            context.meta[option.name or ""] = value
+
+    option = functools.partial(click.option, expose_value=False, callback=remember, show_envvar=True)
+    for add in (
+        option("--json", is_flag=True, help="Print JSON."),
+        option("--token", envvar="WAPGATE_TOKEN", help="The service's token."),
+        option("--service", envvar="WAPGATE_SERVICE", help="The service to act as."),
+        option("--gateway", envvar="WAPGATE_GATEWAY", metavar="URL", help="[default: http://127.0.0.1:4445]"),
+    ):
+        command = add(command)
+    return command
+
+
+def _connected(command: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(command)
+    def run(**arguments: Any) -> None:
+        from gateway.client import DEFAULT_URL, Client, GatewayError
+
+        chosen = click.get_current_context().meta
+        client = Client(
+            chosen.get("gateway", DEFAULT_URL), service=chosen.get("service"), token=chosen.get("token")
+        )
+        try:
+            command(client, output.Printer(as_json=chosen.get("json", False)), **arguments)
+        except GatewayError as error:
+            raise Refused(str(error)) from None
+
+    return connection_options(run)
+
+
+def _time(text: str | None) -> datetime | None:
+    try:
+        return None if text is None else datetime.fromisoformat(text.upper())
+    except ValueError:
+        raise Invalid(f"--send-at: {text!r} is not a time such as 2030-01-31T09:00:00Z") from None
+
+
+@click.command()
+@click.argument("subscriber")
+@click.argument("url", required=False)
+@click.option("--title", help="Alert the user with this line.")
+@click.option("--urgency", type=click.Choice(["low", "medium", "high"], case_sensitive=False))
+@click.option(
+    "--channel", type=click.Choice(["push", "pull"], case_sensitive=False), default="push", show_default=True
+)
+@click.option(
+    "--invalidate", type=click.Choice(["url", "prefix"], case_sensitive=False), help="Drop it from the cache."
+)
+@click.option("--remove-alert", is_flag=True, help="Take this URL's alert out of the inbox.")
+@click.option("--ttl", metavar="DURATION", help="How long to try: seconds, or such as 30m.")
+@click.option("--send-at", metavar="TIME", help="Schedule it, such as 2030-01-31T09:00:00Z.")
+@click.option("--delay", metavar="DURATION", help="Schedule it for this long from now.")
+@click.option("--callback-url", metavar="URL", help="Gets the finished record by POST.")
+@_connected
+def send(
+    client: Client,
+    printer: output.Printer,
+    title: str | None,
+    urgency: Any,
+    send_at: str | None,
+    **fields: Any,
+) -> None:
+    """Submit a notification."""
+    from gateway.client import Alert
+
+    if title is None and urgency:
+        raise Invalid("--urgency: needs --title")
+    if title is None and fields["channel"] == "push" and not (fields["invalidate"] or fields["remove_alert"]):
+        raise Invalid("a push needs --title, --invalidate or --remove-alert")
+    alert = None if title is None else Alert(title, urgency or "medium")
+    printer.brief(client.send(alert=alert, send_at=_time(send_at), **fields))
+
+
+@click.command()
+@click.argument("id")
+@_connected
+def status(client: Client, printer: output.Printer, id: str) -> None:
+    """Show one notification, and why it waits or ended."""
+    printer.record(client.status(id))
+
+
+@click.command("list")
+@click.option("--subscriber")
+@click.option("--url")
+@click.option(
+    "--state", type=click.Choice(_STATES, case_sensitive=False), metavar="STATE", help=", ".join(_STATES)
+)
+@click.option("--limit", type=click.IntRange(0), default=50, show_default=True, help="0 lists all.")
+@_connected
+def list_(client: Client, printer: output.Printer, limit: int, **filters: Any) -> None:
+    """List notifications, newest first."""
+    records = client.notifications(page=min(limit + 1, 1000) if limit else 1000, **filters)
+    shown = list(itertools.islice(records, limit or None))
+    printer.table(shown, more=next(records, None) is not None)
+
+
+@click.command()
+@click.argument("id", required=False)
+@click.option("--subscriber", help="With --url or --prefix, in place of ID.")
+@click.option("--url")
+@click.option("--prefix", metavar="URL")
+@_connected
+def delete(
+    client: Client, printer: output.Printer, id: str | None, subscriber: str | None, **match: Any
+) -> None:
+    """Delete scheduled or pending notifications."""
+    if id is not None and subscriber is None and not any(match.values()):
+        printer.brief(client.delete(id))
+    elif id is None and subscriber is not None:
+        count = client.delete_matching(subscriber, **match)
+        printer.either({"deleted": count}, f"deleted {count}")
+    else:
+        raise Invalid("give an ID, or --subscriber with --url or --prefix")
+
+
+@click.command()
+@click.option("--advance", metavar="DURATION", help="Move a manual clock on: seconds, or such as 30m.")
+@_connected
+def clock(client: Client, printer: output.Printer, advance: str | None) -> None:
+    """Read the gateway's clock, or advance it."""
+    now = client.now() if advance is None else client.advance(advance)
+    printer.either({"now": now}, output.time_text(now))
+
+
+@click.command()
+@click.option("--subscriber", help="Only this subscriber's events.")
+@_connected
+def watch(client: Client, printer: output.Printer, subscriber: str | None) -> None:
+    """Follow the trace as it happens."""
+    events = client.events()
+    click.echo(f"Watching {client.url}. Ctrl-C stops.", err=True)
+    try:
+        for event in events:
+            if subscriber in (None, event.get("subscriber")):
+                printer.event(event)
+    except KeyboardInterrupt:
+        pass
+
+
+COMMANDS = (send, status, list_, delete, clock, watch)

@@ -1,0 +1,106 @@
+"""How the client commands print. Users' text never reaches the terminal as control characters."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gateway.core import times
+from gateway.core.text import columns, printable
+
+if TYPE_CHECKING:
+    from gateway.schema import Record
+
+_COLOURS = {"delivered": "green", "sent": "green", "pending": "yellow", "scheduled": "cyan"} | dict.fromkeys(
+    ("expired", "undeliverable"), "red"
+)
+
+
+def time_text(moment: datetime) -> str:
+    return times.to_text(times.from_datetime(moment))
+
+
+def _state(state: str) -> str:
+    return click.style(state, fg=_COLOURS.get(state.strip()))
+
+
+def _purpose(record: Record) -> str:
+    parts = [
+        record.alert and f'"{record.alert.title}"',
+        record.invalidate and f"invalidate {record.invalidate}",
+        record.remove_alert and "remove alert",
+    ]
+    return " ".join([record.channel, ", ".join(part for part in parts if part)]).strip()
+
+
+class Printer:
+    def __init__(self, *, as_json: bool) -> None:
+        self._as_json = as_json
+
+    def either(self, value: object, text: str) -> None:
+        import msgspec
+
+        click.echo(msgspec.json.encode(value) if self._as_json else text)
+
+    def brief(self, record: Record) -> None:
+        self.either(record, f"{record.id}  {_state(record.state)}  {printable(record.reason)}")
+
+    def record(self, record: Record) -> None:
+        fields = {
+            "id": record.id,
+            "state": record.state,
+            "reason": record.reason,
+            "service": record.service,
+            "subscriber": record.subscriber,
+            "url": record.url,
+            "content": _purpose(record),
+            "urgency": record.alert and record.alert.urgency,
+            "attempts": record.attempts,
+            "created": record.created_at,
+            "send at": record.send_at,
+            "expires": record.expires_at,
+            "finished": record.finished_at,
+            "replaces": record.replaces,
+            "replaced by": record.replaced_by,
+            "callback": record.callback_url,
+        }
+        rows = [
+            (name, time_text(value) if isinstance(value, datetime) else str(value))
+            for name, value in fields.items()
+            if value is not None
+        ]
+        self.either(record, "\n".join(columns(rows)))
+
+    def table(self, records: list[Record], *, more: bool) -> None:
+        if self._as_json:
+            self.either({"notifications": records, "next": records[-1].id if more else None}, "")
+            return
+        if not records:
+            click.echo("No notifications.")
+            return
+        rows = [
+            (each.id, each.state, each.subscriber, each.url or "-", _purpose(each), each.reason)
+            for each in records
+        ]
+        head, *lines = columns([("ID", "STATE", "SUBSCRIBER", "URL", "CONTENT", "REASON"), *rows])
+        coloured = (
+            line.replace(each.state, _state(each.state), 1) for line, each in zip(lines, records, strict=True)
+        )
+        click.echo("\n".join([click.style(head, bold=True), *coloured]))
+        if more:
+            click.echo("There are more; --limit 0 lists all.", err=True)
+
+    def event(self, event: dict[str, Any]) -> None:
+        details = dict(event)
+        time, kind, subscriber = (details.pop(key, "") for key in ("time", "event", "subscriber"))
+        if kind == "air":
+            again = " again" if event["resent"] else ""
+            words = [event["id"], f"{event['bearer']} {event['direction']}{again}, {event['size']} bytes"]
+        else:
+            details.pop("service", None)
+            bare = ("id", "url", "reason", "channel", "network")
+            words = [value if key in bare else f"{key}={value}" for key, value in details.items() if value]
+        text = printable("  ".join(filter(None, [subscriber, *words])))
+        self.either(event, f"{time[11:19]}  {_state(f'{kind:14}')}  {text}")

@@ -1,0 +1,115 @@
+"""`wapgate serve`, and `wapgate token` for its configuration."""
+
+import gc
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+_PORT = click.IntRange(0, 65535)
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command(context_settings={"show_default": True})
+@click.option(
+    "--host", default="127.0.0.1", help="The address to listen on. Beyond loopback, tokens are needed."
+)
+@click.option("--port", type=_PORT, default=4445, help="For HTTP. 0 picks a free one.")
+@click.option("--air-port", type=_PORT, help="For simulated phones.  [default: 4446; a free one with --port]")
+@click.option("--db", default="wapgate.db", metavar="FILE", help="The SQLite database.")
+@click.option("--config", type=_FILE, metavar="FILE.toml", help="Settings, services and their tokens.")
+@click.option(
+    "--clock",
+    type=click.Choice(["real", "manual"]),
+    default="real",
+    help="A manual clock moves only when told to.",
+)
+@click.option("--trace", type=_FILE, metavar="FILE.jsonl", help="Append every event to this file.")
+@click.option("--pcap", type=_FILE, help="Append all air traffic to this file, for Wireshark.")
+@click.option(
+    "--allow",
+    multiple=True,
+    metavar="TARGET",
+    help="Also contact this host, *.domain, address, network or 'public', with optional :port. Repeatable.",
+)
+def serve(
+    config: Path | None, clock: str, allow: tuple[str, ...], air_port: int | None, db: str, **given: Any
+) -> None:
+    """Run the gateway."""
+    import attrs
+    from twisted.internet import defer, reactor
+
+    from gateway import config as configuration
+    from gateway.core.allow import Target
+    from gateway.daemon import Daemon, Options
+
+    if "://" in db or not db:
+        raise click.ClickException("--db: must be the path of a SQLite file")
+    settings = configuration.load(config) if config else configuration.Settings()
+    settings = attrs.evolve(settings, allow=(*settings.allow, *map(Target.parse, allow)))
+    if air_port is None:  # Phones ask for it, so a second gateway needs only another --port.
+        air_port = 4446 if given["port"] == 4445 else 0
+    options = Options(
+        settings=settings, manual_clock=clock == "manual", air_port=air_port, db=Path(db).absolute(), **given
+    )
+
+    _log_to_stderr()
+    _allow_many_connections()
+    gc.disable()  # Loading a large queue makes no garbage.
+    running: Any = reactor
+    daemon = Daemon(running, options)
+    gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
+    running.addSystemEventTrigger("before", "shutdown", lambda: defer.ensureDeferred(daemon.stop()))
+    running.callWhenRunning(
+        click.echo, f"wapgate ready: air port {daemon.air_port}, {clock} clock, {daemon.url}"
+    )
+    running.run()
+
+
+def _log_to_stderr() -> None:
+    from twisted import logger
+
+    levels = logger.LogLevelFilterPredicate(logger.LogLevel.warn)
+    levels.setLogLevelForNamespace("gateway", logger.LogLevel.info)
+    observer = logger.FilteringLogObserver(logger.textFileLogObserver(sys.stderr), [levels])
+    logger.globalLogBeginner.beginLoggingTo([observer], redirectStandardIO=False)
+
+
+def _allow_many_connections() -> None:
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 10_240 if hard == resource.RLIM_INFINITY else hard  # macOS refuses more than that.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+@click.command()
+@click.argument("service")
+@click.option(
+    "--prefix", "prefixes", multiple=True, metavar="URL", help="It may notify URLs under this. Repeatable."
+)
+@click.option(
+    "--operator", is_flag=True, help="It may also use the clock, subscribers, metrics and the whole trace."
+)
+def token(service: str, prefixes: tuple[str, ...], operator: bool) -> None:
+    """Make a service's token.
+
+    Prints the service's table for the configuration file, which holds only a hash. The token itself
+    goes to standard error, so you can append the rest: wapgate token NAME --prefix URL >> wapgate.toml
+    """
+    from gateway.core import tokens, urls
+    from gateway.core.text import check_line
+
+    if not prefixes and not operator:
+        raise click.UsageError("give at least one --prefix, or --operator")
+    name = json.dumps(check_line(service, "service"), ensure_ascii=False)
+    listed = json.dumps([urls.normalise(prefix, "--prefix") for prefix in prefixes])
+    secret = tokens.new_token()
+    click.echo(f'\n[services.{name}]\ntoken_sha256 = "{tokens.digest(secret)}"\nprefixes = {listed}')
+    if operator:
+        click.echo("operator = true")
+    click.echo(f"Token for {service}, shown only now: {secret}", err=True)

@@ -1,0 +1,221 @@
+"""A typed, blocking client for the JSON API. One `Client` may be shared by threads.
+
+>>> gateway = Client(service="stocks")
+>>> gateway.send("alice", "http://127.0.0.1:8000/quote.hdml", alert="ACME 42.10", invalidate="url")
+"""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any, Self, TypeVar
+from urllib.parse import quote, urlencode
+
+import msgspec
+import urllib3
+
+from gateway import schema
+from gateway.schema import Alert, Channel, Network, Record, Scope, State, Submission
+
+__all__ = ["DEFAULT_URL", "Alert", "Client", "GatewayError", "Record", "Submission", "Unreachable"]
+
+DEFAULT_URL = "http://127.0.0.1:4445"
+
+T = TypeVar("T")
+
+
+class GatewayError(Exception):
+    """The gateway refused, with this HTTP `status`. The message names the field and the cause."""
+
+    def __init__(self, detail: str, status: int | None = None) -> None:
+        super().__init__(detail)
+        self.status = status
+
+
+class Unreachable(GatewayError):
+    """No answer came. A request that was cut off half way may still have been carried out."""
+
+
+class Client:
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        service: str | None = None,
+        token: str | None = None,
+        timeout: float = 60,
+    ) -> None:
+        self.url = (url if "://" in url else f"http://{url}").rstrip("/")
+        headers = {"Content-Type": "application/json"}
+        if service is not None:
+            headers["X-Service"] = service.encode().decode("latin-1")  # UTF-8 on the wire.
+        if token is not None:
+            headers["Authorization"] = f"Bearer {token}"
+        self._timeout = timeout
+        self._pool = urllib3.PoolManager(headers=headers, retries=False, maxsize=16)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def send(
+        self,
+        subscriber: str,
+        url: str | None = None,
+        *,
+        channel: Channel = "push",
+        alert: Alert | str | None = None,
+        invalidate: Scope | None = None,
+        remove_alert: bool = False,
+        ttl: float | str | None = None,
+        send_at: datetime | None = None,
+        delay: float | str | None = None,
+        callback_url: str | None = None,
+    ) -> Record:
+        """`alert` may be just a title. Durations are seconds, or text such as "30m"."""
+        submission = Submission(
+            subscriber=subscriber,
+            url=url,
+            channel=channel,
+            alert=Alert(alert) if isinstance(alert, str) else alert,
+            invalidate=invalidate,
+            remove_alert=remove_alert,
+            ttl=ttl,
+            send_at=send_at,
+            delay=delay,
+            callback_url=callback_url,
+        )
+        return self._call("POST", "/v1/notifications", Record, submission)
+
+    def send_all(self, submissions: Iterable[Submission]) -> list[Record]:
+        """All or none."""
+        return self._call("POST", "/v1/notifications", list[Record], list(submissions))
+
+    def status(self, id: str) -> Record:
+        return self._call("GET", _path("notifications", id), Record)
+
+    def notifications(
+        self,
+        *,
+        subscriber: str | None = None,
+        url: str | None = None,
+        state: State | None = None,
+        page: int = 1000,
+    ) -> Iterator[Record]:
+        """Newest first, fetched `page` at a time as you go."""
+        cursor = None
+        while True:
+            query = _query(subscriber=subscriber, url=url, state=state, limit=page, cursor=cursor)
+            found = self._call("GET", f"/v1/notifications?{query}", schema.Page)
+            yield from found.notifications
+            if (cursor := found.next) is None:
+                return
+
+    def delete(self, id: str) -> Record:
+        return self._call("DELETE", _path("notifications", id), Record)
+
+    def delete_matching(self, subscriber: str, *, url: str | None = None, prefix: str | None = None) -> int:
+        query = _query(subscriber=subscriber, url=url, prefix=prefix)
+        return self._call("DELETE", f"/v1/notifications?{query}", schema.Deleted).deleted
+
+    def move(self, id: str, *, send_at: datetime | None = None, delay: float | str | None = None) -> Record:
+        return self._call(
+            "PATCH", _path("notifications", id), Record, schema.Move(send_at=send_at, delay=delay)
+        )
+
+    def subscriber(self, id: str) -> schema.Subscriber:
+        return self._call("GET", _path("subscribers", id), schema.Subscriber)
+
+    def put_subscriber(
+        self, id: str, *, network: Network | None = None, address: str | None = None
+    ) -> schema.Subscriber:
+        profile = schema.Profile(network=network, address=address)
+        return self._call("PUT", _path("subscribers", id), schema.Subscriber, profile)
+
+    def delete_subscriber(self, id: str) -> schema.Subscriber:
+        return self._call("DELETE", _path("subscribers", id), schema.Subscriber)
+
+    def new_token(self, subscriber: str) -> str:
+        return self._call("POST", f"{_path('subscribers', subscriber)}/tokens", schema.Token).token
+
+    def now(self) -> datetime:
+        return self._call("GET", "/v1/clock", schema.Now).now
+
+    def advance(self, duration: float | str) -> datetime:
+        """Move a manual clock on, and wait for all that falls due, however long that takes."""
+        return self._call("POST", "/v1/clock", schema.Now, schema.Advance(advance=duration), patient=True).now
+
+    def info(self) -> schema.Info:
+        return self._call("GET", "/v1/info", schema.Info)
+
+    def events(self) -> Iterator[dict[str, Any]]:
+        """The trace, from the moment of this call. It ends only with `Unreachable`."""
+        response = self._request("GET", "/v1/events", preload_content=False)
+
+        def read() -> Iterator[dict[str, Any]]:
+            rest = b""
+            try:
+                with response:
+                    while data := response.read1():
+                        *lines, rest = (rest + data).split(b"\n")
+                        yield from (
+                            msgspec.json.decode(line[6:]) for line in lines if line.startswith(b"data: ")
+                        )
+            except urllib3.exceptions.HTTPError:
+                pass
+            raise Unreachable(f"the gateway at {self.url} closed the event stream")
+
+        return read()
+
+    def _call(self, method: str, path: str, kind: type[T], body: object = None, patient: bool = False) -> T:
+        try:
+            data = None if body is None else msgspec.json.encode(body)
+        except UnicodeEncodeError:
+            raise GatewayError("the text to send is not valid Unicode") from None
+        response = self._request(method, path, patient, body=data)
+        try:
+            return msgspec.json.decode(response.data, type=kind)
+        except msgspec.DecodeError:
+            raise self._not_a_gateway(response) from None
+
+    def _request(
+        self, method: str, path: str, patient: bool = False, **options: Any
+    ) -> urllib3.BaseHTTPResponse:
+        timeout = urllib3.Timeout(connect=self._timeout, read=None if patient else self._timeout)
+        try:
+            response = self._pool.request(method, self.url + path, timeout=timeout, **options)
+        except urllib3.exceptions.NewConnectionError:
+            raise Unreachable(f"no gateway answers at {self.url}; start one with `wapgate serve`") from None
+        except urllib3.exceptions.LocationValueError:
+            raise Unreachable(f"{self.url!r} is not an http or https URL") from None
+        except urllib3.exceptions.HTTPError as error:
+            raise Unreachable(f"the gateway at {self.url} did not answer: {error}") from None
+        except ValueError:  # From http.client, whose message would repeat the token.
+            raise GatewayError("the service name or token cannot be sent in a header") from None
+        if response.status < 300:
+            return response
+        try:
+            raise GatewayError(
+                msgspec.json.decode(response.data, type=schema.Problem).detail, response.status
+            )
+        except msgspec.DecodeError:
+            raise self._not_a_gateway(response) from None
+
+    def _not_a_gateway(self, response: urllib3.BaseHTTPResponse) -> GatewayError:
+        return GatewayError(
+            f"{self.url} answered {response.status}, but not as a wapgate does", response.status
+        )
+
+
+def _path(collection: str, id: str) -> str:
+    # Dots are escaped too, or an ID of ".." would be taken for a step up the path.
+    return f"/v1/{collection}/{quote(id, safe='', errors='surrogatepass').replace('.', '%2E')}"
+
+
+def _query(**fields: object) -> str:
+    return urlencode(
+        {name: value for name, value in fields.items() if value is not None}, errors="surrogatepass"
+    )
