@@ -1,0 +1,98 @@
+"""The commands' results as lines for people. Users' text never reaches the terminal as control characters."""
+
+from collections.abc import Iterator
+
+import click
+
+from gateway.core.text import columns, printable
+from phone_sim.home import Json
+
+_RADIO = {
+    "off": "switched off",
+    "searching": "searching for the gateway",
+    "idle": "attached, with no session",
+    "dialling": "dialling",
+    "connecting": "opening a session",
+    "online": "in a session",
+}
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def inbox(result: Json) -> Iterator[str]:
+    alerts = result["alerts"]
+    if not alerts:
+        yield "The inbox is empty."
+        return
+    rows = [
+        (f"{'' if each['read'] else '*':1} {number}", each["title"], each["urgency"], each["url"] or "")
+        for number, each in enumerate(alerts, 1)
+    ]
+    for line, alert in zip(columns(rows), alerts, strict=True):
+        yield click.style(line, bold=not alert["read"])
+    yield f"{count(len(alerts), 'alert')}, {result['badge']['total']} unread"
+
+
+def marked(result: Json) -> Iterator[str]:
+    yield f"Marked {count(result['read'], 'alert')} read; {result['badge']['total']} unread."
+
+
+def cache(result: Json) -> list[str]:
+    rows = [
+        (
+            each["url"],
+            each["content_type"].partition(";")[0],
+            count(each["size"], "byte"),
+            "expired" if each["expired"] else f"until {each['expires_at'][:19]}Z",
+        )
+        for each in result["entries"]
+    ]
+    return columns(rows) or ["The cache is empty."]
+
+
+def bookmarks(result: Json) -> list[str]:
+    return columns([(each["title"], each["url"]) for each in result["bookmarks"]]) or ["No bookmarks."]
+
+
+def card(screen: Json) -> Iterator[str]:
+    if screen["kind"] == "home":
+        yield "(back at the home menu)"
+    if screen["url"]:
+        yield click.style(
+            printable(screen["url"]) + (" (from the cache)" if screen["from_cache"] else ""), dim=True
+        )
+    for line in screen["lines"]:
+        yield click.style(f"  {printable(line)}", fg="red" if screen["error"] else None)
+    if screen["notice"]:
+        yield f"({printable(screen['notice'])})"
+    if screen["softkeys"]:
+        labels = (f"[{key}: {printable(label)}]" for key, label in screen["softkeys"].items())
+        yield click.style(" ".join(labels), dim=True)
+
+
+def event(fields: Json) -> str:
+    kind = fields["event"]
+    line = f"{fields['time'][11:19]}  {kind:11}  {printable(describe(fields))}"
+    return click.style(line, bold=kind == "alert")
+
+
+def describe(event: Json) -> str:
+    match event["event"]:
+        case "radio":
+            return _RADIO[event["state"]] + (f" ({event['reason']})" if event["reason"] else "")
+        case "alert" | "evicted" | "removed":
+            urgency = f" ({event['urgency']})" if "urgency" in event else ""
+            return f'"{event["title"]}"{urgency} {event["url"] or ""}'.rstrip()
+        case "invalidated":
+            under = "all under " if event["scope"] == "prefix" else ""
+            return f"{under}{event['url']} ({len(event['dropped'])} dropped from the cache)"
+        case "cached":
+            return f"{event['url']} ({count(event['size'], 'byte')})"
+        case "air":
+            return f"{event['bearer']} {event['direction']}, {count(event['size'], 'byte')}: {event['hex']}"
+        case "read":
+            return count(event["count"], "alert")
+        case _:
+            return str(event.get("reason") or event.get("url") or "")

@@ -1,0 +1,159 @@
+"""The commands that use one phone."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from gateway.core import urls
+from gateway.core.text import printable
+from phone_sim.cli import output
+from phone_sim.cli.options import chosen, phone_options, wants_json
+from phone_sim.errors import PhoneError
+from phone_sim.home import Home, Json
+
+if TYPE_CHECKING:
+    from phone_sim.running import RunningPhone
+
+_KEYS = click.option("--keys", default="", help='Keys to press, such as "accept 2 text:1234 soft1 prev".')
+
+
+def _one_shot(command: str, render: Callable[[Json], Iterable[str]], **arguments: Any) -> Json:
+    options = chosen()
+    expects = {
+        "gateway": options.gateway and options.gateway_url,
+        "network": options.network,
+        "model": options.model,
+    }
+    home = Home(options)
+    answer = home.claim_or_ask({"command": command, "arguments": arguments, "expects": expects})
+    if answer is None:
+        from phone_sim import commands, running
+
+        answer = running.run(options, home, lambda phone: commands.run(phone.handset, command, arguments))
+    if answer is None:
+        raise click.Abort
+    result: Json = answer["result"]
+    click.echo(json.dumps(result) if wants_json() else "\n".join(render(result)))
+    for notice in answer["notices"]:
+        click.echo(printable(notice), err=True)
+    return result
+
+
+def _browse(command: str, keys: str, **arguments: Any) -> None:
+    from phone_sim.hdml.keys import KeysError, parse_keys
+
+    try:
+        parse_keys(keys)
+    except KeysError as error:
+        raise PhoneError(f"--keys: {error}") from None
+    if _one_shot(command, output.card, keys=keys, **arguments)["error"]:
+        raise click.exceptions.Exit(1)
+
+
+def address(text: str) -> str:
+    """A URL as it is, or a local file as one. Either may end in #card."""
+    if text.startswith("file:"):
+        return text
+    if "://" in text:
+        return urls.normalise(text, "URL")
+    name, mark, card = (text, "", "") if Path(text).exists() else text.partition("#")
+    if not Path(name).is_file():
+        raise PhoneError(f"{text} is neither a file nor a URL that starts with http:// or https://")
+    return Path(name).absolute().as_uri() + mark + card
+
+
+@click.command()
+@phone_options
+def inbox() -> None:
+    """List alerts, newest first. A circuit phone does not dial."""
+    _one_shot("inbox", output.inbox)
+
+
+@click.command()
+@phone_options
+def cache() -> None:
+    """List cached content. A circuit phone does not dial."""
+    _one_shot("cache", output.cache)
+
+
+@click.command()
+@phone_options
+def connect() -> None:
+    """Open a session, take what waits on the pull channel, and hang up."""
+    _one_shot("connect", lambda result: [f"Received {output.count(result['received'], 'pull')}."])
+
+
+@click.command()
+@click.argument("url", metavar="URL-or-FILE")
+@_KEYS
+@click.option("--charset", default="utf-8", show_default=True, help="Of local files.")
+@phone_options
+def go(url: str, keys: str, charset: str) -> None:
+    """Browse, dialling only if it is not cached, and print the last card.
+
+    A local file needs no gateway. An error card gives exit code 1.
+    """
+    _browse("go", keys, url=address(url), charset=charset)
+
+
+@click.command("open")
+@click.argument("number", metavar="N", type=int)
+@_KEYS
+@phone_options
+def open_(number: int, keys: str) -> None:
+    """Mark alert N of the last listing read, and go to its URL."""
+    _browse("open", keys, number=number)
+
+
+@click.command()
+@click.argument("numbers", metavar="[N]...", type=int, nargs=-1)
+@click.option("--all", "everything", is_flag=True, help="The same as giving no number.")
+@phone_options
+def read(numbers: tuple[int, ...], everything: bool) -> None:
+    """Mark these alerts of the last listing read, or all alerts."""
+    _one_shot("read", output.marked, numbers=[] if everything else list(numbers))
+
+
+@click.command()
+@click.option("--remove", metavar="URL", help="Forget this one.")
+@phone_options
+def bookmarks(remove: str | None) -> None:
+    """List bookmarks. The key `mark` makes one."""
+    _one_shot("bookmarks", output.bookmarks, remove=remove)
+
+
+@click.command()
+@click.option("--air", is_flag=True, help="Also print each message on the air.")
+@phone_options
+def watch(air: bool) -> None:
+    """Stay on and print what happens. Other commands act through this phone meanwhile."""
+    from phone_sim import running
+
+    options, as_json = chosen(), wants_json()
+    home = Home(options)
+    home.claim_or_ask({"command": "watch"})
+
+    async def stay_on(phone: RunningPhone) -> None:
+        def show(event: Json) -> None:
+            if air or event["event"] != "air":
+                try:
+                    click.echo(json.dumps(event) if as_json else output.event(event))
+                except BrokenPipeError:
+                    phone.stop()
+
+        handset = phone.handset
+        click.echo(
+            f"{printable(handset.subscriber)}, on the {handset.network} network. Ctrl-C stops.", err=True
+        )
+        handset.listeners.append(show)
+        await phone.stay_on()
+
+    running.run(options, home, stay_on)
+
+
+COMMANDS = (inbox, cache, connect, go, open_, read, bookmarks, watch)

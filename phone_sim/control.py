@@ -1,0 +1,65 @@
+"""How a phone that stays on runs other terminals' commands: one line of JSON each way."""
+
+import json
+import secrets
+from typing import Any
+
+from twisted.internet import defer, protocol
+from twisted.protocols.basic import LineOnlyReceiver
+
+from phone_sim import commands
+from phone_sim.errors import PhoneError
+from phone_sim.handset import Handset
+from phone_sim.home import Json
+
+
+class ControlPort(protocol.ServerFactory):
+    noisy = False
+
+    def __init__(self, phone: Handset, gateway_url: str) -> None:
+        self.secret = secrets.token_hex(16)
+        self._phone = phone
+        self._settings = {"gateway": gateway_url, "network": phone.network, "model": phone.model_name}
+        self._one_at_a_time = defer.DeferredLock()
+
+    def buildProtocol(self, addr: object) -> "_Caller":
+        return _Caller(self)
+
+    async def answer(self, request: Json) -> Json:
+        try:
+            if request["command"] not in commands.NAMES:
+                raise PhoneError(f"the phone {self._phone.subscriber} is already on in another terminal")
+            for name, running in self._settings.items():
+                if request["expects"].get(name) not in (None, running):
+                    raise PhoneError(f"this phone is on in another terminal, with --{name} {running}")
+            async with self._one_at_a_time:
+                return await commands.run(self._phone, request["command"], request["arguments"])
+        except PhoneError as error:
+            return {"error": str(error)}
+
+
+class _Caller(LineOnlyReceiver):
+    delimiter = b"\n"
+    MAX_LENGTH = 1 << 20
+    transport: Any
+
+    def __init__(self, port: ControlPort) -> None:
+        self._port = port
+
+    def lineReceived(self, line: bytes) -> None:
+        try:
+            request = json.loads(line)
+            trusted = secrets.compare_digest(request["secret"], self._port.secret)
+        except (ValueError, LookupError, TypeError):
+            trusted = False
+        if not trusted:
+            self.transport.abortConnection()
+            return
+
+        async def reply() -> None:
+            try:
+                self.transport.write(json.dumps(await self._port.answer(request)).encode() + b"\n")
+            finally:
+                self.transport.loseConnection()
+
+        defer.ensureDeferred(reply())

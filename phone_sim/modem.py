@@ -1,0 +1,233 @@
+"""A phone's radio: attaching, dialling, the WSP session, and turning frames back into pushes.
+
+    off --> searching --> idle --> dialling --> connecting --> online
+                ^           '-----------------------^  (a packet phone, by itself)
+                '-- the link is lost, from any state but off
+
+Being out of reach is an ordinary state: the phone attaches again whenever the link comes back.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, Protocol
+
+from twisted.internet.defer import Deferred, fail, succeed
+from twisted.python.failure import Failure
+
+from gateway.core.notification import Network
+from gateway.core.times import SECOND
+from gateway.wire import air, sms, wsp
+from gateway.wire.errors import WireError
+from phone_sim.errors import PhoneError
+from phone_sim.link import Link
+
+if TYPE_CHECKING:
+    from gateway.wire.session import ClientSession, Effect
+
+State = Literal["off", "searching", "idle", "dialling", "connecting", "online"]
+
+_RECONNECT_AFTER = 2 * SECOND
+
+
+class Owner(Protocol):
+    def welcomed(self, welcome: air.Welcome) -> None: ...
+
+    def pushed(self, label: air.Label, push: wsp.Push, as_of: int) -> bool:
+        """Says whether that completed a notification."""
+
+    def announce(self, event: str, **fields: object) -> None: ...
+
+    def flush(self) -> None: ...
+
+
+class Modem:
+    def __init__(
+        self,
+        link: Link,
+        owner: Owner,
+        subscriber: str,
+        network: Network,
+        token: str | None,
+        headers: wsp.Headers,
+    ) -> None:
+        self.state: State = "off"
+        self.refusal: str | None = None  # Why the gateway switched it off, if it did.
+        self._link, self._owner, self._headers = link, owner, headers
+        self._subscriber, self._network, self._token = subscriber, network, token
+        self._number = 0
+        self._segments = sms.Reassembler()
+        self._session: ClientSession | None = None
+        self._alarm = link.clock.alarm(self._tick)
+        self._awaiting_session: list[Deferred[None]] = []
+        self._requests: set[Deferred[tuple[wsp.Reply, int]]] = set()
+
+    def switch_on(self) -> None:
+        if self.state == "off":
+            self.refusal, self._number = None, self._link.add(self)
+            self._become("searching")
+            if self._link.welcome:
+                self.link_up(self._link.welcome)
+
+    def switch_off(self, reason: str = "") -> None:
+        if self.state != "off":
+            self._link.send(air.Detach(self._number))
+            self._link.remove(self._number)
+            self._drop_session("off", reason or "the radio is off")
+
+    def open_session(self) -> Deferred[None]:
+        if self.state == "online":
+            return succeed(None)
+        if self.state in ("off", "searching"):
+            return fail(
+                PhoneError(self.refusal or ("the radio is off" if self.state == "off" else "no signal"))
+            )
+        self._awaiting_session.append(opened := Deferred[None]())
+        if self.state == "idle" and self._network == "circuit":
+            self._become("dialling")
+            self._link.send(air.Dial(self._number))
+        elif self.state == "idle":
+            self._connect()
+        return opened
+
+    def hang_up(self) -> None:
+        """A packet phone has no call to end."""
+        if self._network == "circuit" and self.state in ("dialling", "connecting", "online"):
+            session, self._session = self._session, None
+            if session:
+                for effect in session.disconnect(self._link.clock.now()):
+                    self._transmit(effect)
+            self._link.send(air.HangUp(self._number))
+            self._drop_session("idle", "hung up")
+
+    async def request(self, request: wsp.Get | wsp.Post) -> tuple[wsp.Reply, int]:
+        """The reply and its `as_of`, dialling first if need be."""
+        await self.open_session()
+        if self._session is None:
+            raise PhoneError("the session closed")
+        self._requests.add(answer := Deferred[tuple[wsp.Reply, int]]())
+        self._do(self._session.request(request, self._link.clock.now(), answer))
+        return await answer
+
+    # From the link.
+
+    def link_up(self, welcome: air.Welcome) -> None:
+        self._owner.welcomed(welcome)
+        self._link.send(air.Attach(self._number, self._subscriber, self._network, self._token))
+
+    def link_down(self) -> None:
+        self._drop_session("searching", "the phone has lost the gateway")
+
+    def flush(self) -> None:
+        self._owner.flush()
+
+    def receive(self, frame: air.PhoneFrame) -> None:
+        match frame:
+            case air.Attached():
+                self._segments = sms.Reassembler()  # The gateway's references start again.
+                self._become("idle")
+                if self._network == "packet":
+                    self._connect()
+            case air.Detach(reason=reason):
+                self.refusal = reason
+                self.switch_off(reason)
+            case air.Answer() if self.state == "dialling":
+                self._connect()
+            case air.HangUp(reason=reason) if self.state in ("connecting", "online"):
+                self._drop_session("idle", f"the gateway hung up: {reason}")
+            case air.Datagram(port=air.SESSION_PORT):
+                self._note("down", self._network, frame.payload)
+                if self._session:
+                    self._do(self._session.receive(frame.payload, self._link.clock.now()), frame)
+            case air.Sms() | air.Datagram():
+                self._connectionless(frame)
+
+    def _connectionless(self, frame: air.Sms | air.Datagram) -> None:
+        try:
+            if isinstance(frame, air.Sms):
+                self._note("down", "sms", frame.tpdu)
+                tpdu = sms.decode_tpdu(frame.tpdu)
+                datagram = self._segments.add(tpdu.address, tpdu.user_data)
+                if datagram is None or datagram.dst_port != sms.PUSH_PORT:
+                    return
+                push = wsp.decode(datagram.payload[1:])
+            else:
+                self._note("down", "packet", frame.payload)
+                push = wsp.decode(frame.payload[1:])
+        except WireError as error:
+            self._owner.announce("unreadable", reason=str(error))
+            return
+        if frame.label and isinstance(push, wsp.Push) and self._owner.pushed(frame.label, push, 0):
+            self._link.send(air.Ack(self._number, frame.label.id))
+
+    def _connect(self) -> None:
+        from gateway.wire.session import ClientSession  # A circuit phone often never needs it.
+
+        self._session = self._session or ClientSession(self._headers)
+        self._become("connecting")
+        self._do(self._session.connect(self._link.clock.now()))
+
+    def _tick(self) -> None:
+        if self._session:
+            self._do(self._session.tick(self._link.clock.now()))
+        if self._network == "packet" and self.state == "idle":
+            self._connect()
+
+    def _do(self, effects: list[Effect], frame: air.Datagram | None = None) -> None:
+        from gateway.wire import session
+
+        # Those who wait are resumed last: they may hang up, and the acknowledgements must leave first.
+        resume: list[tuple[Deferred[Any], object]] = []
+        for effect in effects:
+            self._transmit(effect)
+            match effect:
+                case session.Opened():
+                    self._become("online")
+                    resume += [(each, None) for each in self._awaiting_session]
+                    self._awaiting_session = []
+                case session.Pushed(push) if frame and frame.label:
+                    self._owner.pushed(frame.label, push, frame.as_of)
+                case session.Replied(Deferred() as answer, reply) if frame:
+                    resume.append((answer, (reply, frame.as_of)))
+                case session.Failed(Deferred() as answer, reason):
+                    resume.append((answer, Failure(PhoneError(f"the request failed: {reason}"))))
+                case session.Closed(reason):
+                    self._closed(reason)
+        if self._session and self.state != "idle":
+            self._alarm.set(self._session.deadline)
+        for waiter, result in resume:
+            self._requests.discard(waiter)
+            if not waiter.called:
+                waiter.callback(result)
+
+    def _closed(self, reason: str) -> None:
+        session = self._session
+        if self._network == "circuit":
+            self._link.send(air.HangUp(self._number))
+        self._drop_session("idle", f"the session closed: {reason}")
+        if self._network == "packet" and self.state == "idle":
+            self._session = session  # The gateway's end remembers its transaction numbers.
+            self._alarm.set(self._link.clock.now() + _RECONNECT_AFTER)
+
+    def _transmit(self, effect: Effect) -> None:
+        from gateway.wire.session import Send
+
+        if isinstance(effect, Send):
+            self._note("up", self._network, effect.datagram)
+            self._link.send(air.Datagram(self._number, air.SESSION_PORT, effect.datagram))
+
+    def _drop_session(self, state: State, reason: str) -> None:
+        waiting: list[Deferred[Any]] = [*self._awaiting_session, *self._requests]
+        self._session, self._awaiting_session, self._requests = None, [], set()
+        self._alarm.set(None)
+        self._become(state, reason)
+        for each in waiting:
+            if not each.called:
+                each.errback(PhoneError(reason))
+
+    def _become(self, state: State, reason: str = "") -> None:
+        if state != self.state:
+            self.state = state
+            self._owner.announce("radio", state=state, reason=reason)
+
+    def _note(self, direction: str, bearer: str, payload: bytes) -> None:
+        self._owner.announce("air", bearer=bearer, direction=direction, size=len(payload), hex=payload.hex())

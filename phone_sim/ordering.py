@@ -1,0 +1,57 @@
+"""Making each notification arrive whole, once, and never after a newer version of itself."""
+
+from collections import OrderedDict
+
+import attrs
+from msgspec import Struct
+
+from gateway.wire import wsp
+from gateway.wire.air import Label
+from phone_sim.memory import Memory, Shelf
+
+_MOST_UNFINISHED = 1024
+
+
+class _Seen(Struct, frozen=True, array_like=True, gc=False):
+    sequence: int
+    until: int
+
+
+@attrs.define
+class Assembler:
+    """Collects a notification's parts, which come in any order and may come twice."""
+
+    _unfinished: OrderedDict[tuple[str, int], dict[int, wsp.Push]] = attrs.Factory(OrderedDict)
+
+    def add(self, label: Label, push: wsp.Push) -> list[wsp.Push] | None:
+        # Each try at a pull may have fetched something else. Each try at a push says the same.
+        name = label.id, label.attempt if push.confirmed else 0
+        parts = self._unfinished.setdefault(name, {})
+        parts[label.part] = push
+        if len(parts) >= label.parts:
+            del self._unfinished[name]
+            return [parts[index] for index in sorted(parts)]
+        if len(self._unfinished) > _MOST_UNFINISHED:
+            self._unfinished.popitem(last=False)
+        return None
+
+
+class Versions:
+    """The highest sequence number seen for each key, kept even after its alert has been removed."""
+
+    def __init__(self, memory: Memory) -> None:
+        self._shelf = Shelf(memory, "versions", _Seen)
+
+    def is_news(self, label: Label, now: int, keep: int) -> bool:
+        """Notes it too. `keep` must outlast the TTL of any older version."""
+        items, key = self._shelf.items, label.key or label.id
+        while items and (oldest := next(iter(items.items())))[1].until <= now:
+            self._shelf.remove(oldest[0])
+        if key in items and items[key].sequence >= label.sequence:
+            return False
+        self._shelf.put(key, _Seen(label.sequence, now + keep))
+        return True
+
+    def clear(self) -> None:
+        for key in list(self._shelf.items):
+            self._shelf.remove(key)
