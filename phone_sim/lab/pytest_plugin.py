@@ -1,0 +1,67 @@
+"""Fixtures for a service's own tests: a gateway with a manual clock, phones, and an origin.
+
+pytest loads this module in every run, so it imports nothing of ours until a fixture is used.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+if TYPE_CHECKING:
+    from wsgiref.types import WSGIApplication
+
+    from phone_sim.lab.loop import Loop
+    from phone_sim.lab.rig import Gateway, Phone
+
+
+@pytest.fixture(scope="session")
+def _wapgate_loop() -> Iterator[Loop]:
+    from phone_sim.lab.loop import Loop
+
+    loop = Loop()
+    yield loop
+    loop.close()
+
+
+@pytest.fixture
+def make_gateway(_wapgate_loop: Loop) -> Iterator[Callable[..., Gateway]]:
+    """Starts gateways with other options, such as `settings`, `manual_clock=False`, `db` or `pcap`."""
+    from phone_sim.lab.rig import Gateway
+
+    with ExitStack() as started:
+
+        def make(**options: Any) -> Gateway:
+            return started.enter_context(Gateway(_wapgate_loop, **options))
+
+        yield make
+
+
+@pytest.fixture
+def gateway(make_gateway: Callable[..., Gateway]) -> Gateway:
+    """A new, empty gateway at `gateway.url`, with a manual clock. `gateway.phone(ID)` adds a phone."""
+    return make_gateway()
+
+
+@pytest.fixture
+def phone(gateway: Gateway) -> Phone:
+    """The subscriber alice's phone, switched on, on the circuit network."""
+    return gateway.phone()
+
+
+@pytest.fixture
+def serve_origin() -> Iterator[Callable[[WSGIApplication], str]]:
+    """Serves a WSGI application on a free loopback port until the test ends, and gives its URL."""
+    from phone_sim.lab.origin import Origin
+
+    with ExitStack() as started:
+
+        def serve(application: WSGIApplication) -> str:
+            origin = Origin(application)
+            started.callback(origin.close)
+            return origin.url
+
+        yield serve
