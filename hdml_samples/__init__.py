@@ -1,1 +1,1 @@
-"""Sample HDML services."""
+"""Sample HDML services that notify through the gateway. `python -m hdml_samples` serves them."""

@@ -1,45 +1,5 @@
-"""Serving a WSGI application on a free loopback port, as the origin of decks."""
+"""The origin of decks in the lab. The samples have the server, since they also run without the lab."""
 
-import socket
-import threading
-from socketserver import ThreadingMixIn
-from wsgiref.simple_server import WSGIRequestHandler, WSGIServer
-from wsgiref.types import WSGIApplication
+from hdml_samples.server import Origin
 
-
-class _Server(ThreadingMixIn, WSGIServer):
-    daemon_threads = True
-    request_queue_size = 128
-
-    def server_bind(self) -> None:
-        # The base class looks up this machine's name, which can take seconds.
-        self.socket.bind(self.server_address)
-        self.server_name, self.server_port = self.server_address = self.socket.getsockname()
-        self.setup_environ()
-
-
-class _QuietHandler(WSGIRequestHandler):
-    def log_message(self, format: str, *args: object) -> None:
-        pass
-
-
-class Origin:
-    def __init__(self, application: WSGIApplication) -> None:
-        self._server = _Server(("127.0.0.1", 0), _QuietHandler)
-        self._server.set_app(application)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
-        self._closing = False
-        self._thread = threading.Thread(target=self._serve, name="wapgate origin", daemon=True)
-        self._thread.start()
-
-    def close(self) -> None:
-        if not self._closing:
-            self._closing = True
-            # `serve_forever` would notice only at its next poll.
-            socket.create_connection(("127.0.0.1", self._server.server_port)).close()
-            self._thread.join()
-            self._server.server_close()
-
-    def _serve(self) -> None:
-        while not self._closing:
-            self._server.handle_request()
+__all__ = ["Origin"]
