@@ -37,7 +37,11 @@ class RunningPhone:
         self.handset.loader.before_network = self._switch_on
 
     async def stay_on(self) -> None:
-        """Switch on, reconnect as needed and serve other commands, until `stop` is called."""
+        await self.start()
+        await self.until_stopped()
+
+    async def start(self) -> None:
+        """Switch on, and from now on reconnect as needed and serve other commands."""
         from phone_sim.control import ControlPort
 
         phone = self.handset
@@ -53,10 +57,12 @@ class RunningPhone:
         port = ControlPort(phone, self._connection.url)
         self._control = self._reactor.listenTCP(0, port, interface="127.0.0.1")
         self._home.publish(self._control.getHost().port, port.secret)
+
+    async def until_stopped(self) -> None:
         await self._stopped
 
     def stop(self, error: PhoneError | None = None) -> None:
-        """Make `stay_on` return, or raise this."""
+        """Make `until_stopped` return, or raise this."""
         if not self._stopped.called:
             self._stopped.callback(error and Failure(error))
 

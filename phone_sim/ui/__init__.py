@@ -1,0 +1,1 @@
+"""The full-screen handset. `shell` and its cards decide what shows; `app` and its widgets draw it."""

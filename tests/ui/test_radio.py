@@ -1,0 +1,54 @@
+import pytest
+
+from phone_sim.errors import PhoneError
+from phone_sim.ui.panels import AirPanel, CachePanel
+from tests.ui.driver import in_loop
+
+
+@in_loop
+async def test_updates_coalesce_while_the_radio_is_off(ui, gateway, site):
+    async with ui() as user:
+        await user.press("ctrl+r", "ctrl+d")
+        await user.sees("▂▄▆ off")
+        await user.sees("The radio is off", "#status")
+        await user.until(lambda: not gateway.subscriber("alice").reachable)
+        old = gateway.send("alice", f"{site}/quote", alert="Old")
+        gateway.send("alice", f"{site}/quote", alert="New")
+        await user.click("Radio on", "Footer")
+        await user.sees('▂▄▆ ✉ 1 Message from "New"')
+        assert gateway.status(old.id).state == "replaced"
+
+
+@in_loop
+async def test_a_pull_waits_for_the_user_to_dial(ui, gateway, site):
+    async with ui() as user:
+        pull = gateway.send("alice", f"{site}/quote", channel="pull")
+        await user.sees("^d Dial", "Footer")
+        assert gateway.status(pull.id).state == "pending"
+        await user.press("ctrl+d")
+        await user.sees("online")
+        await user.sees("/quote", CachePanel)
+        await user.sees("WSP ConfirmedPush /quote", AirPanel)
+        await user.sees("^d Hang up", "Footer")
+        await user.press("ctrl+d")
+        await user.misses("online")
+        await user.until(lambda: not gateway.subscriber("alice").in_session)
+
+
+@in_loop
+async def test_it_reconnects_when_the_gateway_restarts(ui, gateway):
+    async with ui(gateway=gateway.url.replace("127.0.0.1", "localhost")) as user:
+        gateway.restart()
+        gateway.send("alice", alert="Back")
+        await user.sees('Message from "Back"')
+
+
+@in_loop
+async def test_another_attach_ends_it_with_the_reason(ui, gateway):
+    async def be_displaced():
+        async with ui() as user:
+            gateway.phone("alice")
+            await user.until(lambda: not user.app.is_running)
+
+    with pytest.raises(PhoneError, match="attached"):
+        await be_displaced()
