@@ -33,6 +33,8 @@ class Settings:
     keep: int = 7 * DAY
     push_sms: int = 4
     refuse_unknown_subscribers: bool = False
+    reuse_push_ids: bool = False  # Whether a PAP push-id is free again once its push has finished.
+    udp_push_port: int = 2948
     idle_hang_up: int = 30 * SECOND
     origin_timeout: int = 10 * SECOND
     allow: tuple[Target, ...] = ()
@@ -53,6 +55,8 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     origin_timeout: float | str | None = None
     push_sms: Annotated[int, msgspec.Meta(ge=1, le=255)] = Settings().push_sms
     unknown_subscribers: Literal["wait", "refuse"] = "wait"
+    reuse_push_ids: bool = False
+    udp_push_port: Annotated[int, msgspec.Meta(ge=1, le=65535)] = Settings().udp_push_port
     allow: list[str] = []
     ca_file: str | None = None
     services: dict[str, object] = {}
@@ -84,6 +88,8 @@ def _settings(file: _File, folder: Path) -> Settings:
         idle_hang_up=positive("idle_hang_up"),
         origin_timeout=positive("origin_timeout"),
         push_sms=file.push_sms,
+        reuse_push_ids=file.reuse_push_ids,
+        udp_push_port=file.udp_push_port,
         refuse_unknown_subscribers=file.unknown_subscribers == "refuse",
         allow=tuple(map(Target.parse, file.allow)),
         ca_file=folder / file.ca_file if file.ca_file else None,

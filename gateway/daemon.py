@@ -12,6 +12,7 @@ from twisted.internet import defer, protocol, task
 
 from gateway.api.server import HttpServer
 from gateway.api.site import site
+from gateway.bearers.udp import UdpCarrier
 from gateway.config import Settings
 from gateway.core.allow import AllowRule, address_of
 from gateway.core.errors import Invalid
@@ -82,6 +83,9 @@ class Daemon:
                 )
             if capture:
                 self.gateway.trace.capture = capture.write
+            self.udp = UdpCarrier(self.gateway.routing, self.gateway.trace, rule, settings.udp_push_port)
+            self._cleanup.callback(self.udp.close)
+            self.gateway.routing.use_udp(self.udp)
             self.gateway.start()
             self._http = HttpServer(reactor, site(self.gateway, air_port=self.air_port, shared=shared))
             self._ports = [self._listen(http, self._http), self._listen(air, self.gateway.air)]

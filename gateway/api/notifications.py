@@ -9,9 +9,9 @@ from gateway.api.routes import Call, Route
 from gateway.config import Service
 from gateway.core import times, urls
 from gateway.core.errors import Invalid, Refused, TooLarge
-from gateway.core.notification import Content, Notification
+from gateway.core.notification import Content
 from gateway.core.text import check_line
-from gateway.dispatcher.desk import Desk, When
+from gateway.dispatcher.desk import Desk, Draft, When
 from gateway.dispatcher.intake import Intake
 from gateway.schema import MAX_BATCH, Deleted, DeleteQuery, ListQuery, Move, Page, Record, Submission
 from gateway.store.notifications import Search
@@ -68,9 +68,7 @@ class NotificationDoor:
         """
         record = self._desk.record
         if not isinstance(call.body, list):
-            return self._desk.submit([self._draft(call.service, call.body)]).addCallback(
-                lambda one: record(one[0])
-            )
+            return self._desk.submit([self._draft(call.service, call.body)], lambda one: record(one[0]))
         if len(call.body) > MAX_BATCH:
             raise TooLarge(f"body: more than {MAX_BATCH} notifications in one array")
         drafts = []
@@ -79,7 +77,7 @@ class NotificationDoor:
                 drafts.append(self._draft(call.service, submission))
             except Refused as refusal:
                 raise type(refusal)(f"[{index}].{refusal}") from None
-        return self._desk.submit(drafts).addCallback(lambda accepted: list(map(record, accepted)))
+        return self._desk.submit(drafts, lambda accepted: list(map(record, accepted)))
 
     def search(self, call: Call) -> Awaitable[Page]:
         """List this service's notifications, newest first."""
@@ -122,7 +120,7 @@ class NotificationDoor:
             raise Invalid("send_at: give either send_at or delay")
         return self._desk.move(call.service.name, call.id, when)
 
-    def _draft(self, service: Service, s: Submission) -> tuple[Notification, When | None]:
+    def _draft(self, service: Service, s: Submission) -> Draft:
         content = Content(s.url, s.channel, s.alert, s.invalidate, s.remove_alert, s.callback_url)
         ttl = 0 if s.ttl is None else times.duration(s.ttl, "ttl")
         return self._intake.check(service, s.subscriber, content, ttl), _when(s)

@@ -1,7 +1,8 @@
 """From a request to the function that handles it, and from its result or refusal to a response."""
 
 import re
-from collections.abc import Callable, Coroutine, Iterable
+from collections.abc import Callable, Iterable
+from types import CoroutineType
 from typing import Any, Literal
 from urllib.parse import parse_qsl, unquote_to_bytes
 
@@ -76,22 +77,25 @@ class Router:
             if b"{id}" in path
         ]
 
-    def __call__(self, request: Request) -> Response | Deferred[Response]:
+    def __call__(self, request: Request, respond: Callable[[Response], None]) -> None:
         try:
             self._access.check_page(request)
             methods, id = self._find(request.path)
             route = methods.get("GET" if request.method == "HEAD" else request.method)
             if route is None:
                 allowed = ", ".join(methods)
-                return problem(405, f"this path takes {allowed}", f"Allow: {allowed}\r\n".encode())
-            result = route.handler(self._read(route, request, id))
-            if isinstance(result, Coroutine):
-                result = Deferred.fromCoroutine(result)
-            if isinstance(result, Deferred):
-                return result.addCallback(_response, route.status).addErrback(_refusal)
-            return _response(result, route.status)
+                result: Any = problem(405, f"this path takes {allowed}", f"Allow: {allowed}\r\n".encode())
+            else:
+                result = route.handler(self._read(route, request, id))
         except Exception:
-            return _refusal(Failure())
+            respond(_refusal(Failure()))
+            return
+        if isinstance(result, CoroutineType):
+            result = Deferred.fromCoroutine(result)
+        if isinstance(result, Deferred):
+            result.addBoth(_answer, route, respond)
+        else:
+            _answer(result, route, respond)
 
     def _find(self, path: bytes) -> tuple[dict[str, Route], bytes]:
         if methods := self._exact.get(path):
@@ -167,8 +171,10 @@ def _invalid(error: msgspec.ValidationError) -> errors.Invalid:
     return errors.Invalid(f"{path or 'body'}: {cause[:1].lower()}{cause[1:200]}")
 
 
-def _response(result: object, status: int) -> Response:
-    return result if isinstance(result, Response) else Response(status, _encode(result) + b"\n")
+def _answer(result: object, route: Any, respond: Callable[[Response], None]) -> None:
+    if isinstance(result, Failure):
+        result = _refusal(result)
+    respond(result if isinstance(result, Response) else Response(route.status, _encode(result) + b"\n"))
 
 
 def _refusal(failure: Failure) -> Response:

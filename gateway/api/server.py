@@ -11,7 +11,6 @@ from typing import Any
 
 import httptools
 from twisted.internet import interfaces, protocol, task
-from twisted.internet.defer import Deferred
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
@@ -26,7 +25,7 @@ _SWEEP = 15
 _MAX_PIPELINED = 32
 _STATUS_LINES = {status: f"HTTP/1.1 {status} {status.phrase}\r\n".encode() for status in HTTPStatus}
 
-Handler = Callable[[Request], Response | Deferred[Response]]  # It never fails.
+Handler = Callable[[Request, Callable[[Response], None]], None]  # It responds once, now or later.
 
 
 class HttpServer(protocol.ServerFactory):
@@ -84,6 +83,7 @@ class HttpConnection(protocol.Protocol):
         self._unread: int | None = None  # Bytes written since the client stopped reading.
         self._stream_ended: Callable[[], None] | None = None
         self._chunked = False
+        self._direct = True
         self._sweeps = 0
 
     # From Twisted.
@@ -164,7 +164,7 @@ class HttpConnection(protocol.Protocol):
             raise _too_large()
         expects = self._headers.get(b"expect")
         if expects and expects.lower() == b"100-continue" and not self._waiting and not self._is_old():
-            self.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+            self._send(b"HTTP/1.1 100 Continue\r\n\r\n")
 
     def on_body(self, piece: bytes, overhead: int = 0) -> None:
         self._body.append(piece)
@@ -207,7 +207,17 @@ class HttpConnection(protocol.Protocol):
             if self._unread > MAX_UNREAD_STREAM:
                 self.transport.abortConnection()
                 return
-        self.transport.write(b"%x\r\n%b\r\n" % (len(data), data) if self._chunked else data)
+        self._send(b"%x\r\n%b\r\n" % (len(data), data) if self._chunked else data)
+
+    def _send(self, data: bytes) -> None:
+        # Twisted's `write` waits a turn and costs two more system calls. It is needed only once the
+        # socket has been full, and from then on it keeps the order.
+        if self._direct:
+            written = self.transport.writeSomeData(data)
+            if written == len(data):
+                return
+            self._direct, data = False, data[written:] if isinstance(written, int) else data
+        self.transport.write(data)
 
     def _start_request(self) -> None:
         self._url = b""
@@ -239,11 +249,10 @@ class HttpConnection(protocol.Protocol):
         while self._waiting and not self._busy and self._unread is None:
             self._busy = True
             work = self._waiting[0][0]
-            answer = self._server.handler(work) if isinstance(work, Request) else work
-            if isinstance(answer, Response):
-                self._respond(answer)
+            if isinstance(work, Request):
+                self._server.handler(work, self._respond)
             else:
-                answer.addCallback(self._respond)
+                self._respond(work)
         self._serving = False
         if self._throttled and not self._waiting:
             self._throttled = False
@@ -261,7 +270,7 @@ class HttpConnection(protocol.Protocol):
             framing = b"" if response.status == 204 else b"Content-Length: %d\r\n" % len(response.body)
         if old or not keep:
             framing += b"Connection: keep-alive\r\n" if keep else b"Connection: close\r\n"
-        self.transport.write(
+        self._send(
             b"%b%bContent-Type: %b\r\nX-Content-Type-Options: nosniff\r\n%b%b\r\n%b"
             % (
                 _STATUS_LINES[response.status],  # type: ignore[index]

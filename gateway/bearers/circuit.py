@@ -13,7 +13,7 @@ SENDER = "+15550100000"  # In the range kept for fiction.
 
 
 class CircuitRadio(Radio):
-    network: Network = "circuit"
+    network: Network | None = "circuit"
     push_bearer = "SMS"
 
     def __init__(

@@ -1,7 +1,7 @@
 """What the dispatcher and a bearer know of each other."""
 
-from collections.abc import Iterable
-from typing import Protocol
+from collections.abc import Iterable, Sequence
+from typing import Literal, Protocol
 
 import attrs
 from twisted.internet.defer import Deferred
@@ -22,14 +22,23 @@ class Parcel:
 
     def label(self, part: int) -> Label:
         n = self.notification
-        return Label(self.id, n.key, n.sequence, n.expires_at, n.attempts, part, len(self.pushes))
+        return Label(
+            self.id,
+            n.key,
+            n.sequence,
+            n.expires_at,
+            n.attempts,
+            part,
+            len(self.pushes),
+            bool(n.content.payload),
+        )
 
 
 class Device(Protocol):
     """A reachable phone."""
 
     subscriber: str
-    network: Network
+    network: Network | None  # None for a real handset, which does not say.
     push_bearer: str
 
     def push(self, parcel: Parcel) -> None:
@@ -64,10 +73,45 @@ class Exchange(Protocol):
 
     def transfer_failed(self, device: Device, id: str, reason: str) -> None: ...
 
-    def browse(self, device: Device, request: wsp.Get | wsp.Post) -> Deferred[tuple[wsp.Reply, int]]:
-        """The reply and its `as_of`. Failures come as replies too."""
+    def browse(
+        self, subscriber: str, headers: wsp.Headers, request: wsp.Get | wsp.Post
+    ) -> Deferred[tuple[wsp.Reply, int]]:
+        """The reply and its `as_of`. Failures come as replies too. `headers` are the session's."""
 
     def is_fetching(self, device: Device) -> bool: ...
 
     async def settled(self, devices: Iterable[Device]) -> list[tuple[int, str]]:
         """Wait for commits and these devices' fetches. Gives what still waits for a manual clock."""
+
+
+class Carrier(Protocol):
+    """A real bearer, which reaches handsets that never attach."""
+
+    def push(self, parcel: Parcel, address: str) -> None:
+        """Send it, never at or after its expiry, and tell the `Depot` how that went."""
+
+    def withdraw(self, id: str) -> None:
+        """Send no more of it. It may be unknown or already gone."""
+
+
+class Depot(Protocol):
+    """The gateway, as a real bearer sees it. A report on a notification that has ended is ignored."""
+
+    def finished(self, parcel: Parcel, state: Literal["sent", "undeliverable"], reason: str) -> None: ...
+
+    def postponed(self, parcel: Parcel, reason: str) -> None:
+        """It failed in a way that may pass. It will be pushed again, after a back-off."""
+
+    def part_accepted(self, parcel: Parcel, message_id: str, *, first: bool, last: bool) -> None:
+        """An SMS centre took one short message and will report on it. `last` means it has them all."""
+
+    def receipt(
+        self, message_ids: Sequence[str], state: Literal["delivered", "expired", "undeliverable"], reason: str
+    ) -> Deferred[None]:
+        """Takes the spellings that the ID may have had, likeliest first. Fires once it is durable."""
+
+    def smsc_link(self, problem: str | None) -> None:
+        """Why the SMS centre can take nothing now, or None when it can."""
+
+    def subscriber_at(self, address: str) -> str:
+        """Whose handset has this IP address. One that nobody has is its own subscriber ID."""

@@ -7,7 +7,7 @@ from gateway.wire import air, sms
 
 
 class PacketRadio(Radio):
-    network: Network = "packet"
+    network: Network | None = "packet"
     push_bearer = "datagram"
 
     def push(self, parcel: Parcel) -> None:

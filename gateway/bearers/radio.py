@@ -32,7 +32,7 @@ class Airspace:
 
 
 class Radio(ABC):
-    network: Network
+    network: Network | None
     push_bearer: str
 
     def __init__(
@@ -107,4 +107,6 @@ class Radio(ABC):
             return pcap.udp_record(at, frame.payload, src=src, dst=dst)
 
         id = frame.label.id if frame.label else None
-        self._space.trace.on_air(self.network, direction, self.subscriber, frame.payload, record, id, resent)
+        self._space.trace.on_air(
+            str(self.network), direction, self.subscriber, frame.payload, record, id, resent
+        )

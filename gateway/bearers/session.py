@@ -75,7 +75,9 @@ class Session:
                 case session.Closed():
                     self._exchange.session_closed(self._device)
                 case session.Requested(transaction, request):
-                    self._exchange.browse(self._device, request).addCallback(self._reply, transaction)
+                    self._exchange.browse(
+                        self._device.subscriber, self._machine.headers, request
+                    ).addCallback(self._reply, transaction)
                 case session.Confirmed(Tag(label=Label(id=id)) as tag) if tag in self._unconfirmed.get(
                     id, ()
                 ):

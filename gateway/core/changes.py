@@ -7,7 +7,7 @@ import attrs
 from gateway.core.delivery import Attempt
 from gateway.core.notification import Notification
 
-Step = Literal["accepted", "moved", "queued", "attempted", "fetched", "finished"]
+Step = Literal["accepted", "moved", "queued", "attempted", "fetched", "handed_over", "finished"]
 
 
 @attrs.define

@@ -12,13 +12,13 @@ notifications are simply pending again.
 """
 
 from collections import OrderedDict
-from collections.abc import Iterator
 from typing import Literal
 
 import attrs
 
 from gateway.core import urls
 from gateway.core.notification import Notification
+from gateway.core.routes import Allowance, Route
 from gateway.core.times import MINUTE, SECOND, to_text
 
 PUSH_WINDOW = 256
@@ -39,6 +39,7 @@ class Attempt:
     """One notification's progress. A result that names an attempt no longer current is ignored."""
 
     notification: Notification
+    route: Route | None = None
     phase: Literal["ready", "sent", "fetching", "transferring", "resting"] = "ready"
     failures: int = 0
     retry_at: int | None = None
@@ -54,30 +55,34 @@ class _Lane:
 def _lane_name(notification: Notification) -> str:
     if notification.content.channel == "push":
         return _PUSH_LANE
-    assert notification.key is not None
-    return urls.origin(notification.key)
+    return "payloads" if notification.content.payload else urls.origin(notification.key or "")
 
 
 @attrs.define
 class Delivery:
     push_bearer: str  # In words, for reasons.
+    route: Route | None = None  # In place of an attached device.
     in_session: bool = False
     attempts: dict[int, Attempt] = attrs.Factory(dict)
     _lanes: dict[str, _Lane] = attrs.Factory(dict)
     _stirred: dict[str, None] = attrs.Factory(dict)  # Lanes that may have something to start.
 
+    @property
+    def allowance(self) -> Allowance | None:
+        return self.route.allowance if self.route else None
+
     def add(self, notification: Notification) -> None:
         """Take on a notification. A pull is not even looked at outside a session."""
-        if self.in_session or notification.content.channel == "push":
-            self.attempts[notification.number] = attempt = Attempt(notification)
-            self.make_ready(attempt)
+        if not notification.handed_over and (self.in_session or notification.content.channel == "push"):
+            self.attempts[notification.number] = attempt = Attempt(notification, self.route)
+            self._lane(attempt).ready[notification.number] = attempt
 
     def make_ready(self, attempt: Attempt) -> None:
         attempt.phase, attempt.retry_at = "ready", None
         self._lane(attempt).ready[attempt.notification.number] = attempt
 
     def rest(self, attempt: Attempt, problem: str, now: int) -> None:
-        self._lane(attempt).room += 1
+        self._release(attempt)
         attempt.phase, attempt.problem = "resting", problem
         attempt.retry_at = now + back_off(FIRST_PULL_RETRY, attempt.failures)
         attempt.failures += 1
@@ -87,24 +92,35 @@ class Delivery:
         if attempt and attempt.phase == "ready":
             del self._lane(attempt).ready[number]
         elif attempt and attempt.phase != "resting":
-            self._lane(attempt).room += 1
+            self._release(attempt)
         return attempt
 
-    def start(self) -> Iterator[Attempt]:
-        """Take from the lanes whatever their windows have room for."""
-        stirred, self._stirred = self._stirred, {}
+    def start(self, subscriber: str) -> list[Attempt]:
+        """Take from the lanes whatever their windows, and the bearer, have room for."""
+        stirred, self._stirred, allowance = self._stirred, {}, self.allowance
+        started: list[Attempt] = []
         for name in stirred:
             lane = self._lanes[name]
-            while lane.room and lane.ready:
-                lane.room -= 1
-                yield lane.ready.popitem(last=False)[1]
-            if lane.room == _window(name):
+            count = min(lane.room, len(lane.ready))
+            if allowance:
+                room = allowance.room if allowance.is_open else 0
+                if count > room:
+                    count, self._stirred[name], allowance.waiting[subscriber] = room, None, None
+                allowance.room -= count
+            lane.room -= count
+            started += [lane.ready.popitem(last=False)[1] for _ in range(count)]
+            if lane.room == _window(name) and name not in self._stirred:
                 del self._lanes[name]
+        return started
 
     def explain(self, notification: Notification) -> str:
         attempt = self.attempts.get(notification.number)
         if attempt is None:
             return "waiting for the phone to open a session"
+        if attempt.phase == "ready" and self.allowance:
+            return f"waiting for the SMS centre: {self.allowance.closed or 'it has earlier pushes to take'}"
+        if attempt.phase == "sent" and self.route:
+            return f"being sent by {self.route.bearer} to {self.route.address}"
         if attempt.phase == "resting":
             assert attempt.retry_at is not None
             return f"{attempt.problem}; trying again at {to_text(attempt.retry_at)}"
@@ -115,12 +131,15 @@ class Delivery:
             "transferring": "sending the content in the phone's session",
         }[attempt.phase]
 
+    def _release(self, attempt: Attempt) -> None:
+        self._lane(attempt).room += 1
+        if attempt.route and attempt.route.allowance:
+            attempt.route.allowance.room += 1
+
     def _lane(self, attempt: Attempt) -> _Lane:
         name = _lane_name(attempt.notification)
         self._stirred[name] = None
-        if name not in self._lanes:
-            self._lanes[name] = _Lane(_window(name))
-        return self._lanes[name]
+        return self._lanes.get(name) or self._lanes.setdefault(name, _Lane(_window(name)))
 
 
 def _window(lane: str) -> int:

@@ -18,6 +18,7 @@ from gateway.core import urls
 from gateway.core.changes import Changes
 from gateway.core.delivery import FIRST_PUSH_RETRY, Attempt, Delivery, back_off
 from gateway.core.notification import NOBODY, Content, FinalState, Notification
+from gateway.core.routes import Route
 from gateway.core.times import spoken, to_text
 
 # A heap entry is (time, kind, number) packed into one integer. At one instant, expiry comes first.
@@ -80,6 +81,8 @@ class Mailbox(Struct, gc=False):
         """Why a live notification waits. `known` says whether its subscriber has ever been heard of."""
         if notification.state == "scheduled":
             return f"scheduled for {to_text(notification.enters_at)}"
+        if notification.handed_over:
+            return "the SMS centre has it; waiting for its receipt"
         if self.delivery:
             return self.delivery.explain(notification)
         if known:
@@ -122,14 +125,15 @@ class Mailbox(Struct, gc=False):
 
     # What devices do.
 
-    def attach(self, push_bearer: str, changes: Changes) -> None:
+    def attach(self, push_bearer: str, changes: Changes, route: Route | None = None) -> None:
         self.detach(changes)
-        self.delivery = Delivery(push_bearer)
+        self.delivery = Delivery(push_bearer, route)
         for notification in self._queued("push"):
             self.delivery.add(notification)
 
     def detach(self, changes: Changes) -> None:
-        self.close_session(changes)
+        for attempt in list(self.delivery.attempts.values()) if self.delivery else ():
+            self._withdraw(attempt.notification, changes)
         self.delivery = None
 
     def open_session(self, changes: Changes) -> None:
@@ -147,18 +151,22 @@ class Mailbox(Struct, gc=False):
 
     def dispatch(self, now: int, changes: Changes) -> None:
         """Start whatever can start. The mailbox must be up to `now`."""
-        for attempt in self.delivery.start() if self.delivery else ():
+        for attempt in self.delivery.start(self.subscriber) if self.delivery else ():
             notification = attempt.notification
             notification.attempts += 1
             changes.log.append(("attempted", now, notification))
-            if notification.content.channel == "pull":
+            if notification.content.channel == "push":
+                attempt.phase = "sent"
+                changes.to_transmit.append(attempt)
+                if not attempt.route:  # A real bearer always reports how it went.
+                    attempt.retry_at = now + back_off(FIRST_PUSH_RETRY, attempt.failures)
+                    self._remind(attempt.retry_at, _RETRY, notification)
+            elif notification.content.payload:
+                attempt.phase = "transferring"
+                changes.to_transmit.append(attempt)
+            else:
                 attempt.phase = "fetching"
                 changes.to_fetch.append(attempt)
-            else:
-                attempt.phase = "sent"
-                attempt.retry_at = now + back_off(FIRST_PUSH_RETRY, attempt.failures)
-                self._remind(attempt.retry_at, _RETRY, notification)
-                changes.to_transmit.append(attempt)
 
     def is_current(self, attempt: Attempt) -> bool:
         return bool(self.delivery and self.delivery.attempts.get(attempt.notification.number) is attempt)
@@ -168,12 +176,18 @@ class Mailbox(Struct, gc=False):
         changes.log.append(("fetched", now, attempt.notification))
         changes.to_transmit.append(attempt)
 
-    def postpone(self, attempt: Attempt, problem: str, now: int) -> None:
-        """A pull failed in a way that may pass."""
-        assert self.delivery
-        self.delivery.rest(attempt, problem, now)
-        assert attempt.retry_at is not None
-        self._remind(attempt.retry_at, _RETRY, attempt.notification)
+    def postpone(self, number: int, problem: str, now: int) -> None:
+        """What was under way failed in a way that may pass."""
+        attempt = self.delivery and self.delivery.attempts.get(number)
+        if self.delivery and attempt and attempt.phase not in ("ready", "resting"):
+            self.delivery.rest(attempt, problem, now)
+            assert attempt.retry_at is not None
+            self._remind(attempt.retry_at, _RETRY, attempt.notification)
+
+    def hand_over(self, notification: Notification, now: int, changes: Changes) -> None:
+        notification.handed_over = True
+        changes.log.append(("handed_over", now, notification))
+        self._withdraw(notification, changes)
 
     def acknowledge(self, number: int, now: int, changes: Changes) -> None:
         """Naming the number, not the key, keeps a late acknowledgement from finishing a replacement."""
@@ -182,12 +196,21 @@ class Mailbox(Struct, gc=False):
             self.finish(notification, "delivered", "the phone stored it and acknowledged", now, changes)
 
     def finish(
-        self, notification: Notification, state: FinalState, why: str, at: int, changes: Changes
+        self,
+        notification: Notification,
+        state: FinalState,
+        why: str,
+        at: int,
+        changes: Changes,
+        *,
+        may_arrive: bool = True,
     ) -> None:
-        self._withdraw(notification, changes)
-        self.forget(notification)
+        """`may_arrive` is false when the bearer itself has said that it will not."""
         arrived = state in ("delivered", "sent")
-        if notification.stamp and not arrived:
+        if self.delivery and state != "sent":
+            self._withdraw(notification, changes)
+        self.forget(notification)
+        if notification.stamp and may_arrive and not arrived:
             why += "; it had been transmitted, so it may still arrive"
         notification.state, notification.reason, notification.finished_at = state, why, at
         changes.log.append(("finished", at, notification))
@@ -266,12 +289,18 @@ class Mailbox(Struct, gc=False):
 
     def _withdraw(self, notification: Notification, changes: Changes) -> None:
         attempt = self.delivery and self.delivery.remove(notification.number)
-        if attempt and attempt.phase in ("fetching", "transferring"):
+        if attempt and (
+            attempt.phase in ("fetching", "transferring") or (attempt.phase == "sent" and attempt.route)
+        ):
             changes.to_withdraw.append(attempt)
 
     def _why_expired(self, notification: Notification) -> str:
         attempt = self.delivery and self.delivery.attempts.get(notification.number)
-        if attempt:
+        if notification.handed_over:
+            cause = "the SMS centre sent no receipt"
+        elif attempt and attempt.route:
+            cause = attempt.problem or f"the {attempt.route.bearer} bearer had not taken it"
+        elif attempt:
             cause = attempt.problem or "the phone had not acknowledged it"
         else:
             cause = "the phone opened no session" if self.delivery else "the phone was out of reach"

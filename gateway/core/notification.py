@@ -36,8 +36,28 @@ class Alert(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fi
     data: Annotated[Any, Meta(description="Any JSON, kept for the service's own use.")] = None
 
 
+class Payload(Struct, frozen=True, gc=False, array_like=True):
+    """A push that its initiator composed, which goes over the air as it is."""
+
+    content_type: str
+    headers: tuple[tuple[str, str], ...]
+    body: bytes
+
+
+class PapOrigin(Struct, frozen=True, gc=False, array_like=True):
+    """What PAP's status results and result notifications have to echo."""
+
+    address: str
+    version: str
+    had_quality: bool
+
+
 class Content(Struct, frozen=True, gc=False, omit_defaults=True):
-    """What a service asked for. `url` is spelled as the service spelled it."""
+    """What a service asked for. `url` is spelled as the service spelled it.
+
+    With a `payload`, that alone is sent: `url` and `alert` only describe it, and the pull channel
+    means that it waits for a session, with nothing to fetch.
+    """
 
     url: str | None = None
     channel: Channel = "push"
@@ -45,6 +65,8 @@ class Content(Struct, frozen=True, gc=False, omit_defaults=True):
     invalidate: Scope | None = None
     remove_alert: bool = False
     callback_url: str | None = None
+    payload: Payload | None = None
+    pap: PapOrigin | None = None
 
 
 class Notification(Struct, gc=False, kw_only=True):
@@ -53,6 +75,7 @@ class Notification(Struct, gc=False, kw_only=True):
     key: str | None  # What it coalesces by in its mailbox: usually the normalised URL.
     content: Content
     ttl: int
+    reference: str | None = None  # The service's own name for its submission, such as a PAP push-id.
     number: int = 0  # Its identity, given on acceptance.
     created_at: int = 0
     send_at: int | None = None  # When it enters or entered the queue, if not on acceptance.
@@ -61,6 +84,7 @@ class Notification(Struct, gc=False, kw_only=True):
     owed_until: int = 0  # Until when it also stands for the invalidations that it replaced.
     attempts: int = 0
     stamp: int = 0  # The SI `created` second of its first transmission; 0 before that.
+    handed_over: bool = False  # An SMS centre has it, so it waits for a receipt and is sent no more.
     state: State = "scheduled"
     reason: str = ""  # Why it ended. Why it waits is worked out when asked.
     finished_at: int | None = None

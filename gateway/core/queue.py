@@ -1,10 +1,13 @@
 """All the mailboxes, and which of them needs looking at next."""
 
+from collections.abc import Callable
+
 from sortedcontainers import SortedList
 
 from gateway.core.changes import Changes
 from gateway.core.mailbox import Mailbox
 from gateway.core.notification import Notification
+from gateway.core.routes import Allowance, Route
 from gateway.core.stamps import Stamps
 
 
@@ -14,6 +17,8 @@ class Queue:
     def __init__(self) -> None:
         self.mailboxes: dict[str, Mailbox] = {}  # Only those with something live or a device.
         self.stamps = Stamps()
+        self.find_route: Callable[[str], Route | None] = lambda subscriber: None
+        self.allowances: list[Allowance] = []
         # A mailbox is filed no later than its deadline. Looking too early is harmless, so it is
         # filed anew only when its deadline comes forward.
         self._agenda: SortedList[tuple[int, str]] = SortedList()
@@ -38,15 +43,16 @@ class Queue:
 
     def close(self, now: int, changes: Changes) -> None:
         """Start deliveries in the mailboxes that were opened, and file them again."""
-        for mailbox in self._opened.values():
-            if mailbox.delivery and ((deadline := mailbox.deadline) is None or deadline > now):
-                mailbox.dispatch(now, changes)
-            self._file(mailbox)
-        self._opened.clear()
+        self._dispatch_opened(now, changes)
+        for allowance in self.allowances:
+            while allowance.waiting and allowance.is_open:
+                self.open(allowance.waiting.popitem(last=False)[0], now, changes)
+                self._dispatch_opened(now, changes)
         for attempt in changes.to_transmit:
             notification = attempt.notification
             if not notification.stamp and notification.state == "pending":
-                notification.stamp = self.stamps.next(notification.subscriber, notification.key, now)
+                key = None if notification.content.payload else notification.key  # Not ours to date.
+                notification.stamp = self.stamps.next(notification.subscriber, key, now)
 
     def restore(self, notification: Notification) -> None:
         mailbox = self._mailbox(notification.subscriber)
@@ -57,6 +63,15 @@ class Queue:
         mailbox = self._mailbox(subscriber)
         if number in mailbox.live:
             mailbox.forget(mailbox.live[number])
+
+    def _dispatch_opened(self, now: int, changes: Changes) -> None:
+        for mailbox in self._opened.values():
+            if mailbox.delivery is None and mailbox.live and (route := self.find_route(mailbox.subscriber)):
+                mailbox.attach(route.bearer, changes, route)
+            if mailbox.delivery and ((deadline := mailbox.deadline) is None or deadline > now):
+                mailbox.dispatch(now, changes)
+            self._file(mailbox)
+        self._opened.clear()
 
     def _mailbox(self, subscriber: str) -> Mailbox:
         mailbox = self.mailboxes.get(subscriber)
@@ -73,5 +88,5 @@ class Queue:
             if deadline is not None:
                 self._agenda.add((deadline, mailbox.subscriber))
             mailbox.filed_under = deadline
-        if deadline is None and mailbox.delivery is None:
+        if deadline is None and (mailbox.delivery is None or mailbox.delivery.route):
             del self.mailboxes[mailbox.subscriber]

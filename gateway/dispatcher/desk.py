@@ -1,6 +1,8 @@
 """The services' side of the dispatcher: submit, query, move and delete."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import TypeVar
 
 import attrs
 from twisted.internet import defer
@@ -30,25 +32,31 @@ class When:
         return at
 
 
+Draft = tuple[Notification, When | None]
+T = TypeVar("T")
+
+
 @attrs.frozen
 class Desk:
     _parts: Parts
 
-    def submit(self, drafts: list[tuple[Notification, When | None]]) -> defer.Deferred[list[Notification]]:
-        """All or none."""
+    def submit(self, drafts: list[Draft], answer: Callable[[list[Notification]], T]) -> defer.Deferred[T]:
+        """All or none. `answer` is called once they are durable."""
+        return self._parts.turns.ask_then(partial(self.accept, drafts), answer)
+
+    def accept(self, drafts: list[Draft], now: int, changes: Changes) -> list[Notification]:
         parts = self._parts
 
-        def step(now: int, changes: Changes) -> list[Notification]:
-            for notification, when in drafts:
-                if when:
-                    notification.send_at = when.resolve(now)
-                if parts.settings.refuse_unknown_subscribers:
-                    self.check_known(notification.subscriber)
-            for notification, _ in drafts:
-                parts.queue.open(notification.subscriber, now, changes).submit(notification, now, changes)
-            return [notification for notification, _ in drafts]
-
-        return parts.turns.ask(step)
+        for notification, when in drafts:
+            if when:
+                notification.send_at = when.resolve(now)
+            if parts.settings.refuse_unknown_subscribers:
+                self.check_known(notification.subscriber)
+        accepted = []
+        for notification, _ in drafts:
+            parts.queue.open(notification.subscriber, now, changes).submit(notification, now, changes)
+            accepted.append(notification)
+        return accepted
 
     def check_known(self, subscriber: str) -> None:
         if not self._parts.store.subscribers.knows(subscriber):
@@ -163,4 +171,4 @@ class Desk:
                 raise Conflict(f"{id} has already finished as {notification.state}: {notification.reason}")
             return self.record(notification)
 
-        return parts.turns.ask(step).addCallback(answer)
+        return parts.turns.ask_then(step, answer)

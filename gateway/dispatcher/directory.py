@@ -10,6 +10,7 @@ from gateway.core.errors import Conflict, Invalid, NotFound
 from gateway.core.text import check_line
 from gateway.dispatcher.courier import Courier
 from gateway.dispatcher.parts import Parts
+from gateway.dispatcher.routing import Routing
 from gateway.schema import Counts, Profile, Subscriber
 
 
@@ -17,6 +18,7 @@ from gateway.schema import Counts, Profile, Subscriber
 class Directory:
     _parts: Parts
     _courier: Courier
+    _routing: Routing
 
     def get(self, id: str) -> Deferred[Subscriber]:
         return self._parts.turns.ask(lambda now, changes: self._describe(id, now, changes))
@@ -32,6 +34,9 @@ class Directory:
             if address and (holder := table.at_address(str(address))) not in (None, id):
                 raise Conflict(f"address: the subscriber {holder} has it")
             table.put(id, Profile(network=profile.network, address=str(address) if address else None))
+            self._routing.reconsider(
+                self._parts.queue.open(id, now, changes), changes, has_address=bool(address)
+            )
             return self._describe(id, now, changes)
 
         return self._parts.turns.ask(step)
@@ -77,7 +82,7 @@ class Directory:
             id=id,
             network=profile.network,
             address=profile.address,
-            reachable=delivery is not None,
+            reachable=delivery is not None or self._routing.find(id) is not None,
             in_session=bool(delivery and delivery.in_session),
             counts=Counts(counts["scheduled"], counts["pending"]),
         )

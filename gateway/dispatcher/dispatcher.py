@@ -18,8 +18,10 @@ from gateway.dispatcher.history import History
 from gateway.dispatcher.intake import Intake
 from gateway.dispatcher.outbox import Outbox
 from gateway.dispatcher.parts import Parts
+from gateway.dispatcher.routing import Routing
 from gateway.dispatcher.timekeeper import Timekeeper
 from gateway.dispatcher.turns import Turns
+from gateway.dispatcher.visits import Visits
 from gateway.origin.fetcher import Fetch
 from gateway.origin.proxy import Proxy
 from gateway.store.store import Store
@@ -47,7 +49,7 @@ class Dispatcher:
             clock.hold(store.manual_time or clock.now())
         self.queue, self.trace = Queue(), Trace(clock)
         self.turns = Turns(reactor, clock, store, self.queue)
-        parts = Parts(
+        self.parts = parts = Parts(
             settings=settings,
             clock=clock,
             store=store,
@@ -57,14 +59,16 @@ class Dispatcher:
             ids=Ids(store.id[:4]),
         )
         self.history = History(parts)  # First to hear of a commit, so the trace has causes before effects.
-        self.courier = Courier(parts, Proxy(fetch, host_name), needs_tokens=shared)
-        self.intake = Intake(settings, rule)
+        self.routing = Routing(parts)
+        self.visits = Visits(parts, Proxy(fetch, host_name))
+        self.courier = Courier(parts, self.visits, self.routing, needs_tokens=shared)
+        self.intake = Intake(settings, rule, self.routing)
         self.desk = Desk(parts)
-        self.directory = Directory(parts, self.courier)
+        self.directory = Directory(parts, self.courier, self.routing)
         self.outbox = Outbox(parts, reactor, fetch, self._report)
         space = Airspace(self.courier, clock, self.trace, settings.idle_hang_up)
         self.air = AirPort(reactor, space, store.id, settings.max_ttl)
-        self.timekeeper = Timekeeper(parts, self.courier, lambda: list(self.air.links))
+        self.timekeeper = Timekeeper(parts, self.visits, lambda: list(self.air.links))
 
     def start(self) -> None:
         self.turns.load()
@@ -73,6 +77,7 @@ class Dispatcher:
 
     def stop(self) -> None:
         self.outbox.stop()
+        self.visits.stop()
         self.turns.stop()
         self.clock.stop()
 

@@ -10,6 +10,7 @@ from gateway.core.errors import Forbidden, Invalid, TooLarge
 from gateway.core.notification import Alert, Content, Notification
 from gateway.core.text import check_line
 from gateway.core.times import spoken
+from gateway.dispatcher.routing import Routing
 from gateway.wire import compose, sms
 
 MAX_TITLE = 1024
@@ -21,6 +22,7 @@ MAX_DATA_DEPTH = 32
 class Intake:
     _settings: Settings
     _rule: AllowRule
+    _routing: Routing
 
     def check(self, service: Service, subscriber: str, content: Content, ttl: int) -> Notification:
         """The notification, yet to be submitted. A `ttl` of 0 is the maximum."""
@@ -35,7 +37,7 @@ class Intake:
         if content.alert:
             _check_alert(content.alert)
         if content.channel == "push":
-            self._check_size(content, key)
+            self._check_size(subscriber, content, key)
         if content.callback_url is not None:
             self.check_callback(content.callback_url, "callback_url")
         return Notification(
@@ -52,15 +54,14 @@ class Intake:
         except Forbidden as refusal:
             raise Forbidden(f"{field}: {refusal}") from None
 
-    def _check_size(self, content: Content, key: str | None) -> None:
-        limit = self._settings.push_sms
+    def _check_size(self, subscriber: str, content: Content, key: str | None) -> None:
         text = len(key or "") + (len(content.alert.title.encode()) if content.alert else 0)
-        parts = 2 if content.invalidate else 1
         # Composing is the costly way to find out, and most pushes are nowhere near the limit.
-        if (
-            parts * sms.segments(text + compose.MOST_OVERHEAD) > limit
-            and (count := compose.sms_count(content)) > limit
-        ):
+        most = (2 if content.invalidate else 1) * sms.segments(text + compose.MOST_OVERHEAD)
+        if most <= self._routing.least_sms_limit:
+            return
+        count, limit = compose.sms_count(content), self._routing.sms_limit(subscriber)
+        if count > limit:
             raise TooLarge(
                 f"alert.title and url: this push would take {count} SMS, and the limit is {limit};"
                 ' shorten it, or send it with "channel": "pull"'

@@ -8,9 +8,9 @@ from twisted.internet import defer
 
 from gateway.core.errors import Conflict, Invalid
 from gateway.core.times import END_OF_TIME
-from gateway.dispatcher.courier import Courier
 from gateway.dispatcher.parts import Parts
 from gateway.dispatcher.turns import SLICE
+from gateway.dispatcher.visits import Visits
 
 
 class Follower(Protocol):
@@ -25,7 +25,7 @@ class Follower(Protocol):
 @attrs.frozen
 class Timekeeper:
     _parts: Parts
-    _courier: Courier
+    _visits: Visits
     _followers: Callable[[], Collection[Follower]]
     _lock: defer.DeferredLock = attrs.field(init=False, factory=defer.DeferredLock)
 
@@ -56,7 +56,7 @@ class Timekeeper:
         while True:
             if not self._parts.turns.is_idle:
                 await self._parts.turns.read(lambda: None)
-            elif await self._courier.fetches_done():
+            elif await self._visits.finish():
                 pass
             elif stirred := [follower.sync() for follower in self._followers() if follower.is_stirred]:
                 await defer.gatherResults(stirred)

@@ -16,6 +16,7 @@ from twisted.python.failure import Failure
 from gateway.core.changes import Changes
 from gateway.core.clock import Clock
 from gateway.core.errors import Refused
+from gateway.core.mailbox import Mailbox
 from gateway.core.queue import Queue
 from gateway.core.times import SECOND
 from gateway.store.database import StoreError
@@ -26,8 +27,9 @@ LINGER = 0.02
 PAUSE_AFTER_FAILURE = 1.0
 
 T = TypeVar("T")
+U = TypeVar("U")
 Step = Callable[[int, Changes], T]  # Told the time. It refuses before it changes anything, or not at all.
-_Job = tuple[Step[Any], Deferred[Any] | None]
+_Job = tuple[Step[Any], Deferred[Any] | None, Callable[[Any], Any] | None]
 
 _log = Logger()
 
@@ -76,20 +78,27 @@ class Turns:
 
     def ask(self, step: Step[T]) -> Deferred[T]:
         """Run a step in the next turn, and answer once it is durable."""
-        answer: Deferred[T] = Deferred()
-        self._jobs.append((step, answer))
+        return self.ask_then(step, lambda result: result)
+
+    def ask_then(self, step: Step[T], then: Callable[[T], U]) -> Deferred[U]:
+        """`then` makes the answer from the step's result, after the commit, when nothing is half done."""
+        answer: Deferred[U] = Deferred()
+        self._jobs.append((step, answer, then))
         self._wake()
         return answer
 
     def tell(self, step: Step[object]) -> None:
         """Run a step that nobody waits for. If the commit fails it is run again, so it must bear that."""
-        self._jobs.append((step, None))
+        self._jobs.append((step, None, None))
         if self.failure is None:
             self._wake()
 
+    def tell_mailbox(self, subscriber: str, step: Callable[[Mailbox, int, Changes], object]) -> None:
+        self.tell(lambda now, changes: step(self._queue.open(subscriber, now, changes), now, changes))
+
     def read(self, query: Callable[[], T]) -> Deferred[T]:
-        """Run a query when all that has been asked so far is committed and nothing is half done."""
-        return self.ask(lambda *_: None).addCallback(lambda _: query())
+        """Run a query once all that has been asked so far is committed."""
+        return self.ask_then(lambda *_: None, lambda _: query())
 
     def _wake(self) -> None:
         if self._soon is None and not self._stopped:
@@ -105,9 +114,9 @@ class Turns:
                 self._reload()
             now, changes = self._clock.now(), self._changes
             self._queue.advance(now, changes, SLICE)
-            self._results += [_attempt(step, now, changes) for step, _ in jobs]
+            self._results += [_attempt(step, now, changes) for step, _, _ in jobs]
             self._queue.close(now, changes)
-            wanted = overdue or changes.has_effects or any(answer for _, answer in jobs)
+            wanted = overdue or changes.has_effects or any(answer for _, answer, _ in jobs)
             commit = wanted or len(changes.log) + len(self._applied) >= SLICE
             if commit:
                 self._commit(changes, probe=overdue and self.failure is not None)
@@ -143,9 +152,13 @@ class Turns:
         for listener in self.after_commit:
             with _log.failuresHandled("acting on a commit"):
                 listener(changes)
-        for (_, answer), result in zip(applied, results, strict=True):
-            if answer:
-                answer.callback(result)
+        for (_, answer, then), result in zip(applied, results, strict=True):
+            if answer and then:
+                try:
+                    outcome = result if isinstance(result, Failure) else then(result)
+                except Exception:
+                    outcome = Failure()
+                answer.callback(outcome)
 
     def _fail(self, failure: Failure) -> None:
         """Turn away those who wait. The next turn starts by putting memory back as the disk has it."""
@@ -161,7 +174,7 @@ class Turns:
         self._alarm.set(None)
         if not (self._later and self._later.active()):
             self._commit_in(PAUSE_AFTER_FAILURE)
-        for _, answer in applied:
+        for _, answer, _ in applied:
             if answer:
                 answer.errback(failure)
 

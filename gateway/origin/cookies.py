@@ -15,11 +15,11 @@ MAX_COOKIE = 4096
 
 
 class Cookies:
-    def __init__(self, stored: bytes | None, save: Callable[[bytes], None]) -> None:
+    def __init__(self, stored: bytes | None, save: Callable[["Cookies"], None]) -> None:
         # Without this, a cookie that names no domain would go to subdomains too.
         self._jar = CookieJar(DefaultCookiePolicy(strict_ns_domain=DefaultCookiePolicy.DomainStrictNonDomain))
-        self._stored, self._save = stored or b"[]", save
-        for fields in msgspec.json.decode(self._stored):
+        self.stored, self._save = stored or b"[]", save
+        for fields in msgspec.json.decode(self.stored):
             self._jar.set_cookie(Cookie(**fields, rest={}))
 
     def for_url(self, url: str) -> str | None:
@@ -43,6 +43,6 @@ class Cookies:
         stored = msgspec.json.encode(
             [{name: value for name, value in vars(cookie).items() if name != "_rest"} for cookie in self._jar]
         )
-        if stored != self._stored:
-            self._stored = stored
-            self._save(stored)
+        if stored != self.stored:
+            self.stored = stored
+            self._save(self)

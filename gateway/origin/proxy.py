@@ -47,11 +47,8 @@ class Proxy:
         outgoing = Request(request.uri, request.method, self._headers(visitor, request.headers))
         if isinstance(request, wsp.Post):
             outgoing = attrs.evolve(outgoing, content_type=request.content_type, body=request.body)
-        try:
-            response = await self._fetch(outgoing, visitor.cookies)
-            content = _translated(visitor, response)
-        except FetchError as error:
-            return wsp.Reply(error.status, "text/plain; charset=utf-8", (), str(error).encode())
+        response = await self._fetch(outgoing, visitor.cookies)
+        content = _translated(visitor, response)
         return wsp.Reply(response.status, content.content_type, content.headers, content.body)
 
     async def pull(self, visitor: Visitor, url: str) -> wsp.Push:
@@ -72,6 +69,10 @@ class Proxy:
         headers["user-agent"] = f"{headers.get('user-agent', '')} {GATEWAY_AGENT}".strip()
         headers.setdefault("accept", _ACCEPT)
         return (*headers.items(), ("x-up-subno", visitor.subscriber), ("x-up-uplink", self._host))
+
+
+def error_reply(error: FetchError) -> wsp.Reply:
+    return wsp.Reply(error.status, "text/plain; charset=utf-8", (), str(error).encode())
 
 
 def _translated(visitor: Visitor, response: Response) -> wsp.Entity:

@@ -15,10 +15,18 @@ _SLICE = 16 << _BLOCK_BITS  # How many numbers one step of a search covers.
 
 _COLUMNS = (
     "number, service, subscriber, key, content, ttl, created_at, send_at, sequence, replaces, owed_until,"
-    " attempts, stamp, state, reason, finished_at, replaced_by"
+    " attempts, stamp, state, reason, finished_at, replaced_by, reference, handed_over"
 )
 _SELECT = f"SELECT {_COLUMNS} FROM notifications LEFT JOIN outcomes USING (number)"
 _LIVE_STATES = {"scheduled": "state IS NULL AND sequence = 0", "pending": "state IS NULL AND sequence > 0"}
+
+# The sqlite3 module looks for an adapter for each None, bool or bytes, at the cost of ten plain values.
+_PROGRESS = "nullif(?, 0), ?, nullif(?, 0), ?, ?, ?, ?"
+_INSERT = f"INSERT INTO notifications VALUES (?, ?, ?, nullif(?, ''), nullif(?, ''), ?, ?, ?, {_PROGRESS})"
+_UPDATE = (
+    "UPDATE notifications SET (send_at, sequence, replaces, owed_until, attempts, stamp, handed_over)"
+    f" = ({_PROGRESS}) WHERE number = ?"
+)
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Content).decode
@@ -42,31 +50,22 @@ class NotificationTable:
             if step == "accepted":
                 accepted[n.number] = n
             elif step == "finished":
-                finished.append((n.number, n.state, n.reason, n.finished_at, n.replaced_by))
+                finished.append((n.number, n.state, n.reason, n.finished_at, n.replaced_by or 0))
             elif n.number not in accepted:
                 altered[n.number] = n
-        self._database.write_many(
-            "INSERT INTO notifications VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [
-                (
-                    n.number,
-                    n.service,
-                    n.subscriber,
-                    n.key,
-                    _encode(n.content),
-                    n.ttl,
-                    n.created_at,
-                    *_progress(n),
-                )
-                for n in accepted.values()
-            ],
-        )
-        self._database.write_many(
-            "UPDATE notifications SET (send_at, sequence, replaces, owed_until, attempts, stamp)"
-            " = (?, ?, ?, ?, ?, ?) WHERE number = ?",
-            [(*_progress(n), n.number) for n in altered.values()],
-        )
-        self._database.write_many("INSERT INTO outcomes VALUES (?, ?, ?, ?, ?)", finished)
+        write = self._database.write_many
+        write(_INSERT, [_identity(n) + _progress(n) for n in accepted.values()])
+        write(_UPDATE, [(*_progress(n), n.number) for n in altered.values()])
+        write("INSERT INTO outcomes VALUES (?, ?, ?, ?, nullif(?, 0))", finished)
+
+    def by_reference(self, service: str, reference: str) -> list[Notification]:
+        """Oldest first, as last committed."""
+        query = f"{_SELECT} WHERE service = ? AND reference = ? ORDER BY number"
+        return list(map(_notification, self._database.rows(query, service, reference)))
+
+    def has_reference(self, service: str, reference: str) -> bool:
+        query = "SELECT 1 FROM notifications WHERE service = ? AND reference = ?"
+        return self._database.one(query, service, reference) is not None
 
     def get(self, number: int) -> Notification | None:
         row = self._database.one(f"{_SELECT} WHERE number = ?", number)
@@ -131,12 +130,17 @@ class NotificationTable:
                 "SELECT number FROM outcomes WHERE finished_at <= ? LIMIT ?", finished_by, most
             )
         )
-        self._database.write_many("DELETE FROM outcomes WHERE number = ?", old)
-        self._database.write_many("DELETE FROM notifications WHERE number = ?", old)
+        for table in "outcomes", "awaited_receipts", "notifications":
+            self._database.write_many(f"DELETE FROM {table} WHERE number = ?", old)
+
+
+def _identity(n: Notification) -> Row:
+    content = _encode(n.content).decode()
+    return n.number, n.service, n.subscriber, n.key or "", n.reference or "", content, n.ttl, n.created_at
 
 
 def _progress(n: Notification) -> Row:
-    return n.send_at, n.sequence, n.replaces, n.owed_until, n.attempts, n.stamp
+    return n.send_at or 0, n.sequence, n.replaces or 0, n.owed_until, n.attempts, n.stamp, +n.handed_over
 
 
 def _notification(row: Row) -> Notification:
@@ -159,4 +163,6 @@ def _notification(row: Row) -> Notification:
         reason=row[14] or "",
         finished_at=row[15],
         replaced_by=row[16],
+        reference=row[17],
+        handed_over=bool(row[18]),
     )

@@ -4,6 +4,7 @@ from gateway.core.changes import Changes
 from gateway.store.database import Database
 from gateway.store.notifications import NotificationTable
 from gateway.store.outbox import OutboxTable
+from gateway.store.receipts import ReceiptTable
 from gateway.store.subscribers import SubscriberTable
 
 
@@ -12,6 +13,7 @@ class Store:
         self._database = database
         self.notifications = NotificationTable(database)
         self.subscribers = SubscriberTable(database)
+        self.receipts = ReceiptTable(database)
         self.outbox = OutboxTable(database)
         self.id: str
         self.last_number: int

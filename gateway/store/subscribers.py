@@ -22,6 +22,9 @@ class SubscriberTable:
         row = self._database.one("SELECT id FROM subscribers WHERE address = ?", address)
         return row[0] if row else None
 
+    def with_addresses(self) -> set[str]:
+        return {row[0] for row in self._database.rows("SELECT id FROM subscribers WHERE address IS NOT NULL")}
+
     def put(self, subscriber: str, profile: Profile) -> None:
         self._database.write(
             "INSERT INTO subscribers (id, network, address) VALUES (?, ?, ?)"
@@ -55,4 +58,8 @@ class SubscriberTable:
         return row[0] if row else None
 
     def set_cookies(self, subscriber: str, cookies: bytes) -> None:
-        self._database.write("UPDATE subscribers SET cookies = ? WHERE id = ?", cookies, subscriber)
+        self._database.write(
+            "INSERT INTO subscribers (id, cookies) VALUES (?, ?) ON CONFLICT (id) DO UPDATE SET cookies = ?2",
+            subscriber,
+            cookies,
+        )

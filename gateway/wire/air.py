@@ -27,6 +27,7 @@ class Label(msgspec.Struct, frozen=True, array_like=True, gc=False):
     attempt: int  # Parts of different attempts do not mix: a pull's content may have changed.
     part: int  # Counted from 0.
     parts: int
+    verbatim: bool = False  # The bytes are the initiator's own, not composed by the gateway.
 
 
 class _Frame(msgspec.Struct, frozen=True, array_like=True, tag=True, gc=False):

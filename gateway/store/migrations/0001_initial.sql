@@ -12,7 +12,8 @@ CREATE TABLE notifications (
     service    TEXT NOT NULL,
     subscriber TEXT NOT NULL,
     key        TEXT,
-    content    BLOB NOT NULL,  -- JSON
+    reference  TEXT,  -- the service's own name for the submission
+    content    TEXT NOT NULL,  -- JSON
     ttl        INTEGER NOT NULL,
     created_at INTEGER NOT NULL,
     send_at    INTEGER,
@@ -20,12 +21,14 @@ CREATE TABLE notifications (
     replaces   INTEGER,
     owed_until INTEGER NOT NULL,
     attempts   INTEGER NOT NULL,
-    stamp      INTEGER NOT NULL
+    stamp      INTEGER NOT NULL,
+    handed_over INTEGER NOT NULL
 );
 
 -- An index on the subscriber alone would dirty one more page for every insert into a large table.
 -- Leading with the block of numbers keeps inserts together, and a search pays one seek a block.
 CREATE INDEX notifications_by_subscriber ON notifications (number >> 11, subscriber);
+CREATE INDEX notifications_by_reference ON notifications (service, reference) WHERE reference IS NOT NULL;
 
 -- A notification without an outcome is live. Finishing one appends here and leaves its row alone.
 CREATE TABLE outcomes (
@@ -49,6 +52,13 @@ CREATE TABLE subscriber_tokens (
     sha256     TEXT NOT NULL,
     PRIMARY KEY (subscriber, sha256)
 ) WITHOUT ROWID;
+
+-- Short messages that an SMS centre has accepted and not yet reported on.
+CREATE TABLE awaited_receipts (
+    message_id TEXT PRIMARY KEY,
+    number     INTEGER NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX awaited_receipts_by_number ON awaited_receipts (number);
 
 -- Reports of final states that their receivers have yet to accept.
 CREATE TABLE outbox (

@@ -1,0 +1,133 @@
+"""Real handsets: which real bearer reaches a subscriber with no phone attached, and what it reports."""
+
+import re
+from collections.abc import Sequence
+from typing import Literal
+
+from twisted.internet.defer import Deferred
+
+from gateway.bearers.device import Carrier, Parcel
+from gateway.core.allow import address_of
+from gateway.core.changes import Changes
+from gateway.core.mailbox import Mailbox
+from gateway.core.notification import FinalState, Notification
+from gateway.core.routes import Allowance, Route
+from gateway.dispatcher.parts import Parts
+
+_NUMBER = re.compile(r"\+?[0-9]{3,20}")
+_MAYBE_ADDRESS = re.compile(r"[0-9.]{7,15}|[0-9a-f:]*:[0-9a-f:]*")
+
+
+class Routing:
+    """Implements `Depot`. Carriers are added before the queue is loaded."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self.carriers: dict[str, Carrier] = {}
+        self.least_sms_limit = parts.settings.push_sms
+        self._addressed = parts.store.subscribers.with_addresses()  # At least those that have one.
+        self._smsc: Allowance | None = None
+        self._smsc_parts = 0
+        self._ended: list[tuple[Notification, FinalState, str]] | None = None
+        parts.queue.find_route = self.find
+
+    def use_udp(self, carrier: Carrier) -> None:
+        self.carriers["UDP"] = carrier
+
+    def use_smsc(self, carrier: Carrier, *, room: int, most_parts: int) -> None:
+        """`room` is how many pushes the carrier may hold at once."""
+        self.carriers["SMPP"] = carrier
+        self._smsc, self._smsc_parts = Allowance(room, closed="the link is not up yet"), most_parts
+        self._parts.queue.allowances.append(self._smsc)
+        self.least_sms_limit = min(self.least_sms_limit, most_parts)
+
+    def find(self, subscriber: str) -> Route | None:
+        is_number = self._smsc and _NUMBER.fullmatch(subscriber)
+        if not (is_number or subscriber in self._addressed or _MAYBE_ADDRESS.fullmatch(subscriber)):
+            return None
+        profile = self._parts.store.subscribers.profile(subscriber)
+        address = profile and profile.address
+        if not address and profile and profile.network:
+            return None
+        if not address and is_number:
+            return Route("SMPP", subscriber, self._smsc)
+        address = address or (subscriber if address_of(subscriber) else None)
+        return Route("UDP", address) if address and "UDP" in self.carriers else None
+
+    def current(self, subscriber: str) -> Route | None:
+        """The route that a push would take now. None means a simulated network."""
+        mailbox = self._parts.queue.mailboxes.get(subscriber)
+        return mailbox.delivery.route if mailbox and mailbox.delivery else self.find(subscriber)
+
+    def sms_limit(self, subscriber: str) -> int:
+        route = self.current(subscriber)
+        return self._smsc_parts if route and route.bearer == "SMPP" else self._parts.settings.push_sms
+
+    def reconsider(self, mailbox: Mailbox, changes: Changes, *, has_address: bool) -> None:
+        """The subscriber's profile has changed."""
+        if has_address:
+            self._addressed.add(mailbox.subscriber)
+        if mailbox.delivery and mailbox.delivery.route not in (None, self.find(mailbox.subscriber)):
+            mailbox.detach(changes)
+
+    # What carriers report.
+
+    def finished(self, parcel: Parcel, state: Literal["sent", "undeliverable"], reason: str) -> None:
+        if self._ended is None:  # One step for all of this turn's, since there is one for every push.
+            ended = self._ended = []
+            self._parts.turns.tell(lambda now, changes: self._finish_all(ended, now, changes))
+        self._ended.append((parcel.notification, state, reason))
+
+    def postponed(self, parcel: Parcel, reason: str) -> None:
+        n = parcel.notification
+        self._parts.turns.tell_mailbox(n.subscriber, lambda box, now, _: box.postpone(n.number, reason, now))
+
+    def part_accepted(self, parcel: Parcel, message_id: str, *, first: bool, last: bool) -> None:
+        number, receipts = parcel.notification.number, self._parts.store.receipts
+
+        def step(mailbox: Mailbox, now: int, changes: Changes) -> None:
+            if notification := mailbox.live.get(number):
+                if first:  # An earlier try may have been cut off.
+                    receipts.forget(number)
+                receipts.expect(message_id, number)
+                if last:
+                    mailbox.hand_over(notification, now, changes)
+
+        self._parts.turns.tell_mailbox(parcel.notification.subscriber, step)
+
+    def receipt(
+        self, message_ids: Sequence[str], state: Literal["delivered", "expired", "undeliverable"], reason: str
+    ) -> Deferred[None]:
+        receipts = self._parts.store.receipts
+
+        def step(now: int, changes: Changes) -> None:
+            if found := next(filter(None, map(receipts.take, message_ids)), None):
+                number, subscriber = found
+                mailbox = self._parts.queue.open(subscriber, now, changes)
+                notification = mailbox.live.get(number)
+                if notification and state != "delivered":
+                    mailbox.finish(notification, state, reason, now, changes, may_arrive=False)
+                elif notification and notification.handed_over and not receipts.awaits(number):
+                    mailbox.finish(notification, state, reason, now, changes)
+
+        return self._parts.turns.ask(step)
+
+    def smsc_link(self, problem: str | None) -> None:
+        assert self._smsc
+        self._smsc.closed = problem
+        self._parts.turns.tell(lambda *_: None)  # Every turn ends by filling the allowance.
+
+    def subscriber_at(self, address: str) -> str:
+        return self._parts.store.subscribers.at_address(address) or address
+
+    def _finish_all(
+        self, ended: list[tuple[Notification, FinalState, str]], now: int, changes: Changes
+    ) -> None:
+        if ended is self._ended:
+            self._ended = None
+        mailbox = None
+        for notification, state, reason in ended:
+            if mailbox is None or mailbox.subscriber != notification.subscriber:
+                mailbox = self._parts.queue.open(notification.subscriber, now, changes)
+            if live := mailbox.live.get(notification.number):
+                mailbox.finish(live, state, reason, now, changes, may_arrive=False)

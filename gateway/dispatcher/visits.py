@@ -1,0 +1,121 @@
+"""Requests to origins on subscribers' behalf: their cookies, and knowing when they are all done."""
+
+from collections.abc import Callable, Coroutine
+from typing import Any
+from weakref import WeakValueDictionary
+
+import attrs
+from twisted.internet import defer
+from twisted.logger import Logger
+from twisted.python.failure import Failure
+
+from gateway.dispatcher.parts import Parts
+from gateway.origin.cookies import Cookies
+from gateway.origin.fetcher import FetchError
+from gateway.origin.proxy import Proxy, Visitor, error_reply
+from gateway.wire import wsp
+
+_log = Logger()
+
+
+@attrs.define
+class _UnderWay:
+    fetches: dict[object, defer.Deferred[Any]] = attrs.Factory(dict)
+    waiting: list[defer.Deferred[None]] = attrs.Factory(list)  # For `fetches` to empty.
+
+
+class Visits:
+    def __init__(self, parts: Parts, proxy: Proxy) -> None:
+        self._parts, self._proxy = parts, proxy
+        self._under_way: dict[str, _UnderWay] = {}
+        self._jars = WeakValueDictionary[str, Cookies]()  # Concurrent requests must share one.
+
+    def browse(
+        self, subscriber: str, headers: wsp.Headers, request: wsp.Get | wsp.Post
+    ) -> defer.Deferred[tuple[wsp.Reply, int]]:
+        answer: defer.Deferred[tuple[wsp.Reply, int]] = defer.Deferred()
+        as_of = self._parts.turns.last_number
+
+        async def browse() -> wsp.Reply:
+            return await self._proxy.browse(self._visitor(subscriber, headers), request)
+
+        def done(result: wsp.Reply | FetchError) -> None:
+            reply = error_reply(result) if isinstance(result, FetchError) else result
+            self._parts.trace.emit("browsed", subscriber=subscriber, url=request.uri, status=reply.status)
+            answer.callback((reply, as_of))
+
+        self._start(subscriber, answer, browse(), done)
+        return answer
+
+    def pull(
+        self,
+        subscriber: str,
+        headers: wsp.Headers,
+        url: str,
+        name: object,
+        done: Callable[[wsp.Push | FetchError], None],
+    ) -> None:
+        """`done` is not called if the fetch is cancelled, by its `name`."""
+
+        async def pull() -> wsp.Push:
+            return await self._proxy.pull(self._visitor(subscriber, headers), url)
+
+        self._start(subscriber, name, pull(), done)
+
+    def cancel(self, subscriber: str, name: object) -> None:
+        if subscriber in self._under_way and (fetch := self._under_way[subscriber].fetches.get(name)):
+            fetch.cancel()
+
+    def cancel_all(self, subscriber: str) -> None:
+        for name in list(self._under_way[subscriber].fetches) if subscriber in self._under_way else ():
+            self.cancel(subscriber, name)
+
+    def stop(self) -> None:
+        for subscriber in list(self._under_way):
+            self.cancel_all(subscriber)
+
+    def is_fetching(self, subscriber: str) -> bool:
+        return subscriber in self._under_way
+
+    async def finish(self, subscribers: set[str] | None = None) -> bool:
+        """Wait for the fetches now under way, for these subscribers or all. Says whether there were any."""
+        busy = [each for name, each in self._under_way.items() if subscribers is None or name in subscribers]
+        for each in busy:
+            if each.fetches:
+                each.waiting.append(defer.Deferred())
+                await each.waiting[-1]
+        return bool(busy)
+
+    def _start(
+        self, subscriber: str, name: object, work: Coroutine[Any, Any, Any], done: Callable[[Any], None]
+    ) -> None:
+        under_way = self._under_way.setdefault(subscriber, _UnderWay())
+
+        def finish(result: Any) -> None:
+            del under_way.fetches[name]
+            if not under_way.fetches:
+                del self._under_way[subscriber]
+            if not isinstance(result, Failure):
+                done(result)
+            elif result.check(FetchError):
+                done(result.value)
+            elif not result.check(defer.CancelledError):
+                _log.failure("a fetch failed", result)
+                done(FetchError("the gateway failed to fetch it; see its log", status=500))
+            while under_way.waiting and not under_way.fetches:
+                under_way.waiting.pop().callback(None)
+
+        under_way.fetches[name] = fetch = defer.ensureDeferred(work)
+        fetch.addBoth(finish)
+
+    def _visitor(self, subscriber: str, headers: wsp.Headers) -> Visitor:
+        table, turns = self._parts.store.subscribers, self._parts.turns
+
+        cookies = self._jars.get(subscriber)
+        if cookies is None:
+            # The step holds on to the jar, so nobody loads the old cookies before it has run.
+            cookies = self._jars[subscriber] = Cookies(
+                table.cookies(subscriber),
+                lambda jar: turns.tell(lambda *_: table.set_cookies(subscriber, jar.stored)),
+            )
+        return Visitor(subscriber, headers, cookies)
