@@ -8,8 +8,8 @@ from urllib.parse import quote
 
 import attrs
 
-from gateway.client import Record, Submission
-from hdml_samples.web import Refusal, Reply, Request, Routes, Site, deck, message
+from gateway.client import GatewayError, Record, Submission
+from hdml_samples.web import Refusal, Reply, Request, Routes, Site, deck, done, message, not_notified
 
 PREFIX = "/directory/"
 PAGE = 4  # Even with names that are all escapes, this many fit a classic phone.
@@ -67,9 +67,9 @@ class Directory:
 
     def remind(self, subscriber: str, place: Place, seconds: int) -> Record:
         """The gateway keeps the time, so the reminder does not depend on this process."""
-        return self._site.client.send(subscriber, self._url(place), alert=f"Call {place.name}", delay=seconds)
+        return self._site.client.send(subscriber, self.url(place), alert=f"Call {place.name}", delay=seconds)
 
-    def _url(self, place: Place) -> str:
+    def url(self, place: Place) -> str:
         return self._site.url(f"{PREFIX}place.hdml?id={place.id}")
 
     def _invalidate(self, editor: str) -> Record:
@@ -79,6 +79,14 @@ class Directory:
         return self._site.client.send_all(
             Submission(subscriber=each, url=url, invalidate="prefix") for each in readers
         )[0]
+
+    def _edited(self, request: Request, news: str) -> str:
+        """The edit stands even if the gateway refuses, and the user must know, or they would repeat it."""
+        try:
+            self._invalidate(request.subscriber)
+        except GatewayError as error:
+            return f"{news} {not_notified(error)}"
+        return news
 
     def _read(self, request: Request) -> Mapping[str, Place]:
         with self._lock:
@@ -121,8 +129,7 @@ class Directory:
         with self._lock:
             place = Place(next(self._ids), name, kind, number, pin)
             self._places = {**self._places, place.id: place}
-        self._invalidate(request.subscriber)
-        return deck("directory/added.hdml", id=place.id, name=name)
+        return done(self._edited(request, f"Added {name}."), "directory/added.hdml", id=place.id)
 
     def _remove(self, request: Request) -> Reply:
         with self._lock:
@@ -130,8 +137,7 @@ class Directory:
             if request.fields.get("pin", "") != place.pin:
                 raise Refusal(f"That is not the PIN of {place.name}.", HTTPStatus.FORBIDDEN)
             self._places = {id: each for id, each in self._places.items() if each is not place}
-        self._invalidate(request.subscriber)
-        return message(f"Removed {place.name}.")
+        return done(self._edited(request, f"Removed {place.name}."))
 
     def _remind(self, request: Request) -> Reply:
         place = request.one_of("id", self._places)

@@ -60,9 +60,9 @@ class Scores:
 
     def _scoreboard(self, request: Request) -> Reply:
         matches = self._matches.values()
-        rows = [{"id": match.id, "headline": match.headline} for match in matches]
+        headlines = {f"match{match.id}": match.headline for match in matches}
         return digest(
-            render("scores/index.hdml", matches=rows),
+            render("scores/index.hdml", **headlines),
             {f"match.hdml?id={match.id}": _deck(match) for match in matches},
         )
 

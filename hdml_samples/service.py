@@ -11,7 +11,7 @@ from hdml_samples.directory import Directory
 from hdml_samples.scores import Scores
 from hdml_samples.stocks import Stocks
 from hdml_samples.templates import FOLDER
-from hdml_samples.web import Refusal, Reply, Request, Routes, Site, deck, message
+from hdml_samples.web import Refusal, Reply, Request, Routes, Site, deck, message, not_notified
 
 REMINDER_SECONDS = 10
 
@@ -71,7 +71,7 @@ class Samples:
         except Refusal as refusal:
             return message(str(refusal), refusal.status)
         except GatewayError as error:
-            return message(f"Could not notify: {error}", HTTPStatus.BAD_GATEWAY)
+            return message(not_notified(error), HTTPStatus.BAD_GATEWAY)
 
     def _list_actions(self, request: Request) -> Reply:
         rows = [{"number": number, "label": action.label} for number, action in enumerate(self.actions, 1)]

@@ -7,7 +7,7 @@ from decimal import Decimal
 import attrs
 
 from gateway.client import Alert, Record, Submission
-from hdml_samples.web import Reply, Request, Routes, Site, deck, message
+from hdml_samples.web import Reply, Request, Routes, Site, deck, done
 
 DEFAULT_SYMBOL = "ACME"
 ALERT_TTL = 15 * 60  # An older price is not worth an interruption.
@@ -26,13 +26,9 @@ class Stock:
         return f"{self.symbol} {self.price}"
 
     @property
-    def query(self) -> str:
-        """A quote has one URL only, or an invalidation would miss the copies under the others."""
-        return "" if self.symbol == DEFAULT_SYMBOL else f"?symbol={self.symbol}"
-
-    @property
     def path(self) -> str:
-        return f"/quote.hdml{self.query}"
+        """A quote has one URL only, or an invalidation would miss the copies under the others."""
+        return "/quote.hdml" if self.symbol == DEFAULT_SYMBOL else f"/quote.hdml?symbol={self.symbol}"
 
 
 class Stocks:
@@ -77,11 +73,11 @@ class Stocks:
 
     def _list(self, request: Request) -> Reply:
         watched = self._watched.get(request.subscriber, ())
-        rows = [
-            {"headline": stock.headline, "query": stock.query, "mark": "*" if symbol in watched else ""}
+        default, *others = [
+            {"headline": stock.headline, "symbol": symbol, "mark": "*" if symbol in watched else ""}
             for symbol, stock in self._stocks.items()
         ]
-        return deck("stocks.hdml", stocks=rows)
+        return deck("stocks.hdml", **default, others=others)
 
     def _quote(self, request: Request) -> Reply:
         stock = request.one_of("symbol", self._stocks, DEFAULT_SYMBOL)
@@ -94,6 +90,6 @@ class Stocks:
             others = tuple(each for each in self._watched.get(request.subscriber, ()) if each != stock.symbol)
             self._watched[request.subscriber] = (*others, stock.symbol) if wanted else others
         if wanted:
-            return message(f"Watching {stock.symbol}.")
+            return done(f"Watching {stock.symbol}.")
         self._site.client.delete_matching(request.subscriber, url=self._site.url(stock.path))
-        return message(f"No more alerts for {stock.symbol}.")
+        return done(f"No more alerts for {stock.symbol}.")

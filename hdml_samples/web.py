@@ -11,13 +11,13 @@ from wsgiref.types import WSGIEnvironment
 
 import attrs
 
-from gateway.client import Client
+from gateway.client import Client, GatewayError
 from hdml_samples.templates import render
 
 HDML = "text/x-hdml; charset=utf-8"
 
 _MAX_FORM = 4096
-_MAX_MESSAGE = 200  # Escaped, a character takes six bytes at most, so a message fits a classic phone.
+_MAX_MESSAGE = 180  # Escaped, a character takes six bytes at most, so a message fits a classic phone.
 
 T = TypeVar("T")
 
@@ -93,6 +93,15 @@ def deck(name: str, /, **values: Any) -> Reply:
 
 def message(text: str, status: HTTPStatus = HTTPStatus.OK) -> Reply:
     return Reply(render("message.hdml", text=text[:_MAX_MESSAGE]), status=status)
+
+
+def done(text: str, name: str = "done.hdml", /, **values: Any) -> Reply:
+    """The last card of a form that was entered by GOSUB."""
+    return deck(name, text=text[:_MAX_MESSAGE], **values)
+
+
+def not_notified(error: GatewayError) -> str:
+    return f"Could not notify: {error}"
 
 
 def digest(first: bytes, others: Mapping[str, bytes]) -> Reply:
