@@ -1,14 +1,73 @@
 """The commands that need no running gateway."""
 
+import json
+
+import attrs
 import click
+
+from gateway.core.text import printable
+from phone_sim.cli.options import chosen, phone_options, wants_json
+from phone_sim.cli.output import count
+from phone_sim.models import DEFAULT_MODEL, MODELS
 
 
 @click.command()
-def demo() -> None:
+@click.option(
+    "--ui", is_flag=True, help="Play with it on the full-screen phone; takes --network and --model."
+)
+@phone_options
+def demo(ui: bool) -> None:
     """Start a gateway, a sample service and two phones, and show what happens."""
-    from phone_sim.lab import demo
+    if ui:
+        from phone_sim.lab import playground
 
-    demo.run()
+        options = chosen()
+        playground.run(network=options.network, model=options.model)
+    else:
+        from phone_sim.lab import demo
+
+        demo.run()
 
 
-COMMANDS = (demo,)
+@click.command()
+@click.argument("targets", metavar="FILE-or-URL...", nargs=-1, required=True)
+@click.option("--charset", default="utf-8", show_default=True, help="Of local files.")
+@click.option("--strict", is_flag=True, help="Fail on warnings too.")
+@click.option(
+    "--timeout",
+    type=click.IntRange(1, 3600),
+    default=10,
+    metavar="SECONDS",
+    show_default=True,
+    help="For each URL.",
+)
+@phone_options
+def check(targets: tuple[str, ...], charset: str, strict: bool, timeout: int) -> None:
+    """Find faults and dead links in decks. A folder means all its .hdml files.
+
+    --model sets the size limit, and --json prints JSON. An error gives exit code 1.
+    """
+    from phone_sim.checking import Checker
+
+    options = chosen()
+    model = MODELS[options.model or DEFAULT_MODEL]
+    checker = Checker(model=model, subscriber=options.subscriber, charset=charset, timeout=timeout)
+    problems = []
+    for target in targets:
+        for problem in checker.check(target):
+            problems.append(problem)
+            if not wants_json():
+                click.echo(printable(str(problem)))
+    errors = sum(problem.severity == "error" for problem in problems)
+    warnings = len(problems) - errors
+    if wants_json():
+        findings = [attrs.asdict(problem) for problem in problems]
+        totals = {"decks": checker.decks, "errors": errors, "warnings": warnings}
+        click.echo(json.dumps({**totals, "findings": findings}))
+    else:
+        click.echo(f"{count(checker.decks, 'deck')}: {count(errors, 'error')}, {count(warnings, 'warning')}")
+    if errors or (strict and warnings):
+        raise click.exceptions.Exit(1)
+
+
+COMMANDS = (demo, check)
