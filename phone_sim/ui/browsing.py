@@ -82,11 +82,10 @@ def _spans(screen: Screen, row: int) -> Iterator[tuple[int, Span]]:
 
 def _way_to(screen: Screen, row: int, column: int) -> str:
     """The key that brings the selection nearer to that cell, or "accept" once it is there."""
-    key = "down" if row >= screen.top else "up"
     for number in range(len(screen.rows)):
         for start, span in _spans(screen, number):
             if span.selected and (number, start) > (row, column):
                 return "up"
             if span.selected and number == row and column < start + width(span.text):
                 return "accept"
-    return key
+    return "down"

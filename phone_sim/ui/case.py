@@ -35,7 +35,7 @@ _CONTROLS = {
     "home": "Home",
     "clear": "⌫ Clear",
 }
-_DIGITS = ("1", "2 abc", "3 def", "4 ghi", "5 jkl", "6 mno", "7 pqrs", "8 tuv", "9 wxyz", "*", "0", "#")
+_DIGITS = "123456789*0#"
 _OCCASIONAL = {"soft2": "⇧Tab", "help": "F1", "send": "F2", "delete": "Del"}  # Shown when a card uses them.
 _KEY_ROWS, _NARROWEST = 7, 29
 
@@ -65,7 +65,7 @@ class Case(Vertical):
         yield Center(self._lcd)
         yield Horizontal(*self._occasional.values(), id="occasional")
         labels = {key: Text(label) for key, label in _CONTROLS.items()}
-        labels |= {each[0]: Text.assemble((each[0], "bold"), (each[1:], "dim")) for each in _DIGITS}
+        labels |= {each: Text(each, "bold") for each in _DIGITS}
         with Center(), self._keypad:
             for place, (key, label) in enumerate(labels.items()):
                 kind = "control" if key in _CONTROLS else "digit"
