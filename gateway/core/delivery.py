@@ -117,7 +117,7 @@ class Delivery:
         attempt = self.attempts.get(notification.number)
         if attempt is None:
             return "waiting for the phone to open a session"
-        if attempt.phase == "ready" and self.allowance:
+        if self.allowance and (attempt.phase == "ready" or self.allowance.closed):
             return f"waiting for the SMS centre: {self.allowance.closed or 'it has earlier pushes to take'}"
         if attempt.phase == "sent" and self.route:
             return f"being sent by {self.route.bearer} to {self.route.address}"
