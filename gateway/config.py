@@ -9,6 +9,8 @@ from typing import Annotated, Literal
 import attrs
 import msgspec
 
+from gateway.bearers import smpp_settings
+from gateway.bearers.smpp_settings import Smsc
 from gateway.core import urls
 from gateway.core.allow import Target
 from gateway.core.errors import Invalid
@@ -39,6 +41,7 @@ class Settings:
     origin_timeout: int = 10 * SECOND
     allow: tuple[Target, ...] = ()
     ca_file: Path | None = None
+    smsc: Smsc | None = None
     services: Mapping[str, Service] = attrs.Factory(dict)  # By the SHA-256 of their token, in hex.
 
 
@@ -59,13 +62,21 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     udp_push_port: Annotated[int, msgspec.Meta(ge=1, le=65535)] = Settings().udp_push_port
     allow: list[str] = []
     ca_file: str | None = None
+    smsc: smpp_settings.Table | None = None
     services: dict[str, object] = {}
 
 
-def load(path: Path) -> Settings:
+def load(path: Path | None, smsc_url: str | None = None) -> Settings:
+    """`smsc_url` is the command line's."""
+    # Read on its own first, so that its faults are not blamed on the file.
+    smsc = None if smsc_url is None else smpp_settings.read(smpp_settings.Table(), smsc_url)
+    if path is None:
+        return Settings(smsc=smsc)
     try:
         file = msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), _File)
-        return _settings(file, path.parent)
+        if file.smsc is not None:
+            smsc = smpp_settings.read(file.smsc, smsc_url)
+        return _settings(file, path.parent, smsc)
     except OSError as error:
         raise Invalid(f"cannot read {path}: {error.strerror}") from None
     except UnicodeDecodeError:
@@ -74,7 +85,7 @@ def load(path: Path) -> Settings:
         raise Invalid(f"{path}: {error}") from None
 
 
-def _settings(file: _File, folder: Path) -> Settings:
+def _settings(file: _File, folder: Path, smsc: Smsc | None) -> Settings:
     def positive(key: str) -> int:
         value = getattr(file, key)
         length: int = getattr(Settings(), key) if value is None else duration(value, key)
@@ -93,6 +104,7 @@ def _settings(file: _File, folder: Path) -> Settings:
         refuse_unknown_subscribers=file.unknown_subscribers == "refuse",
         allow=tuple(map(Target.parse, file.allow)),
         ca_file=folder / file.ca_file if file.ca_file else None,
+        smsc=smsc,
         services=_services(file.services),
     )
 

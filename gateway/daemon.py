@@ -12,6 +12,8 @@ from twisted.internet import defer, protocol, task
 
 from gateway.api.server import HttpServer
 from gateway.api.site import site
+from gateway.bearers.smpp import SmppCarrier
+from gateway.bearers.smpp_settings import Smsc
 from gateway.bearers.udp import UdpCarrier
 from gateway.config import Settings
 from gateway.core.allow import AllowRule, address_of
@@ -86,9 +88,12 @@ class Daemon:
             self.udp = UdpCarrier(self.gateway.routing, self.gateway.trace, rule, settings.udp_push_port)
             self._cleanup.callback(self.udp.close)
             self.gateway.routing.use_udp(self.udp)
+            self._smpp = self._use_smsc(settings.smsc) if settings.smsc else None
             self.gateway.start()
             self._http = HttpServer(reactor, site(self.gateway, air_port=self.air_port, shared=shared))
             self._ports = [self._listen(http, self._http), self._listen(air, self.gateway.air)]
+            if self._smpp:
+                self._smpp.start()
             self._cleanup = self._cleanup.pop_all()
         host = "127.0.0.1" if address.is_unspecified and address.version == 4 else address
         self.url = f"http://[{host}]:{self.port}" if address.version == 6 else f"http://{host}:{self.port}"
@@ -96,6 +101,8 @@ class Daemon:
     async def stop(self) -> None:
         """Answer what has been asked, commit, and close everything."""
         await defer.gatherResults([defer.maybeDeferred(port.stopListening) for port in self._ports])
+        if self._smpp:
+            await self._smpp.stop()
         self.gateway.stop()
         await self._turn()  # In which the last answers are written.
         for connection in self._http.connections:
@@ -105,6 +112,13 @@ class Daemon:
         await self._fetcher.close()
         await self._turn()
         self._cleanup.close()
+
+    def _use_smsc(self, smsc: Smsc) -> SmppCarrier:
+        gateway = self.gateway
+        carrier = SmppCarrier(self._reactor, gateway.routing, gateway.trace, gateway.clock, smsc)
+        # More than a window, so that the link has work while the last batch is being committed.
+        gateway.routing.use_smsc(carrier, room=4 * smsc.window, most_parts=smsc.max_parts)
+        return carrier
 
     def _turn(self) -> defer.Deferred[None]:
         return task.deferLater(self._reactor, 0)

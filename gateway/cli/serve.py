@@ -34,8 +34,19 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     metavar="TARGET",
     help="Also contact this host, *.domain, address, network or 'public', with optional :port. Repeatable.",
 )
+@click.option(
+    "--smsc",
+    metavar="smpp://ID[:PASSWORD]@HOST[:PORT]",
+    help="Send pushes for phone numbers to this SMS centre. The password is safer in --config.",
+)
 def serve(
-    config: Path | None, clock: str, allow: tuple[str, ...], air_port: int | None, db: str, **given: Any
+    config: Path | None,
+    clock: str,
+    allow: tuple[str, ...],
+    smsc: str | None,
+    air_port: int | None,
+    db: str,
+    **given: Any,
 ) -> None:
     """Run the gateway."""
     import attrs
@@ -47,7 +58,7 @@ def serve(
 
     if "://" in db or not db:
         raise click.ClickException("--db: must be the path of a SQLite file")
-    settings = configuration.load(config) if config else configuration.Settings()
+    settings = configuration.load(config, smsc)
     settings = attrs.evolve(settings, allow=(*settings.allow, *map(Target.parse, allow)))
     if air_port is None:  # Phones ask for it, so a second gateway needs only another --port.
         air_port = 4446 if given["port"] == 4445 else 0

@@ -86,12 +86,11 @@ class Routing:
         number, receipts = parcel.notification.number, self._parts.store.receipts
 
         def step(mailbox: Mailbox, now: int, changes: Changes) -> None:
-            if notification := mailbox.live.get(number):
-                if first:  # An earlier try may have been cut off.
-                    receipts.forget(number)
-                receipts.expect(message_id, number)
-                if last:
-                    mailbox.hand_over(notification, now, changes)
+            if first:  # An earlier try may have been cut off.
+                receipts.forget(number)
+            receipts.expect(message_id, number)
+            if last and (notification := mailbox.live.get(number)):
+                mailbox.hand_over(notification, now, changes)
 
         self._parts.turns.tell_mailbox(parcel.notification.subscriber, step)
 
