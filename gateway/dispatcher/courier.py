@@ -75,6 +75,10 @@ class Courier:
             self._parts.trace.emit("detached", subscriber=device.subscriber)
             self._tell(device.subscriber, lambda mailbox, _, changes: mailbox.detach(changes))
 
+    def device_of(self, subscriber: str) -> Device | None:
+        presence = self._present.get(subscriber)
+        return presence.device if presence else None
+
     def session_opened(self, device: Device, headers: wsp.Headers) -> None:
         if presence := self._presence(device):
             presence.session = headers
