@@ -72,7 +72,7 @@ class Proxy:
 
 
 def error_reply(error: FetchError) -> wsp.Reply:
-    return wsp.Reply(error.status, "text/plain; charset=utf-8", (), str(error).encode())
+    return wsp.text_reply(error.status, str(error))
 
 
 def _translated(visitor: Visitor, response: Response) -> wsp.Entity:

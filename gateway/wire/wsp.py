@@ -105,6 +105,10 @@ class Entity:
 Pdu = Push | Get | Post | Reply | Connect | ConnectReply | Disconnect
 
 
+def text_reply(status: int, words: str) -> Reply:
+    return Reply(status, "text/plain; charset=utf-8", (), words.encode())
+
+
 def encode(pdu: Pdu) -> bytes:
     match pdu:
         case Push():
