@@ -15,8 +15,10 @@ from gateway.api.site import site
 from gateway.bearers.smpp import SmppCarrier
 from gateway.bearers.smpp_settings import Smsc
 from gateway.bearers.udp import UdpCarrier
+from gateway.bearers.wsp import WspServer
+from gateway.bearers.wsp_access import WspAccess
 from gateway.config import Settings
-from gateway.core.allow import AllowRule, address_of
+from gateway.core.allow import Address, AllowRule, address_of
 from gateway.core.errors import Invalid
 from gateway.dispatcher.dispatcher import Dispatcher
 from gateway.origin.connect import Connector, is_own_address
@@ -34,6 +36,10 @@ class Options:
     host: str = "127.0.0.1"
     port: int = 0
     air_port: int = 0
+    wsp: bool = False
+    wsp_host: str | None = None  # By default `host`, if that is loopback.
+    wsp_port: int = 0  # The connectionless one. Sessions have the next.
+    wsp_clients: tuple[str, ...] = ()
     db: Path | str = ":memory:"
     manual_clock: bool = False
     trace: Path | None = None
@@ -46,16 +52,17 @@ class Daemon:
 
     def __init__(self, reactor: Any, options: Options) -> None:
         self._reactor, settings = reactor, options.settings
-        address = address_of("127.0.0.1" if options.host.lower() == "localhost" else options.host)
-        if address is None:
-            raise Invalid(f"--host: {options.host!r} is not an IP address or localhost")
+        address = _address(options.host, "--host")
         shared = not address.is_loopback
         if shared and not settings.services:
             raise Invalid(
                 f"--host {address} is reachable from other machines, so services need tokens:"
                 " make one with `wapgate token` and pass --config"
             )
-        rule = AllowRule(settings.allow, loopback=not shared, is_own_address=is_own_address)
+        wsp_host = None if options.wsp_host is None else _address(options.wsp_host, "--wsp-host")
+        wsp = WspAccess.of(wsp_host, address, options.wsp_clients) if options.wsp else None
+        private = not shared and (wsp is None or wsp.host.is_loopback)
+        rule = AllowRule(settings.allow, loopback=private, is_own_address=is_own_address)
         self._fetcher = Fetcher(reactor, Connector(reactor, rule, settings.ca_file), settings.origin_timeout)
         self._cleanup = ExitStack()
         with self._cleanup, ExitStack() as sockets:
@@ -64,7 +71,9 @@ class Daemon:
             air = sockets.enter_context(_bind(str(address), options.air_port, "--air-port"))
             self.port: int = http.getsockname()[1]
             self.air_port: int = air.getsockname()[1]
-            rule.own_ports |= {self.port, self.air_port}
+            wsp_sockets = _bind_wsp(str(wsp.host), options.wsp_port, sockets) if wsp else []
+            self.wsp_ports: list[int] = [each.getsockname()[1] for each in wsp_sockets]  # Sessions second.
+            rule.own_ports |= {self.port, self.air_port, *self.wsp_ports}
             trace = options.trace and self._record(options.trace, b'{"time"')
             capture = options.pcap and self._record(options.pcap, pcap.file_header(), pcap.file_header())
             store = Store(Database(options.db))
@@ -92,6 +101,7 @@ class Daemon:
             self.gateway.start()
             self._http = HttpServer(reactor, site(self.gateway, air_port=self.air_port, shared=shared))
             self._ports = [self._listen(http, self._http), self._listen(air, self.gateway.air)]
+            self.wsp = self._serve_wsp(wsp, wsp_sockets) if wsp else None
             if self._smpp:
                 self._smpp.start()
             self._cleanup = self._cleanup.pop_all()
@@ -101,6 +111,8 @@ class Daemon:
     async def stop(self) -> None:
         """Answer what has been asked, commit, and close everything."""
         await defer.gatherResults([defer.maybeDeferred(port.stopListening) for port in self._ports])
+        if self.wsp:
+            await self.wsp.stop()
         if self._smpp:
             await self._smpp.stop()
         self.gateway.stop()
@@ -120,6 +132,15 @@ class Daemon:
         gateway.routing.use_smsc(carrier, room=4 * smsc.window, most_parts=smsc.max_parts)
         return carrier
 
+    def _serve_wsp(self, access: WspAccess, bound: list[socket.socket]) -> WspServer:
+        gateway = self.gateway
+        server = WspServer(
+            self._reactor, access, gateway.courier, gateway.routing, self.udp, gateway.trace, gateway.clock
+        )
+        gateway.routing.on_profile.append(server.sessions.readdressed)
+        server.listen(*bound)
+        return server
+
     def _turn(self) -> defer.Deferred[None]:
         return task.deferLater(self._reactor, 0)
 
@@ -132,10 +153,30 @@ class Daemon:
         return self._reactor.adoptStreamPort(bound.fileno(), bound.family, factory)
 
 
-def _bind(host: str, port: int, option: str) -> socket.socket:
+def _address(host: str, option: str) -> Address:
+    address = address_of("127.0.0.1" if host.lower() == "localhost" else host)
+    if address is None:
+        raise Invalid(f"{option}: {host!r} is not an IP address or localhost")
+    return address
+
+
+def _bind_wsp(host: str, first: int, sockets: ExitStack) -> list[socket.socket]:
+    if first >= 65535:
+        raise Invalid("--wsp-port: must be less than 65535, since sessions take the next port")
+    ports = first, first and first + 1
+    return [sockets.enter_context(_bind(host, port, "--wsp-port", udp=True)) for port in ports]
+
+
+def _bind(host: str, port: int, option: str, *, udp: bool = False) -> socket.socket:
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        bound = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+        if udp:
+            with ExitStack() as unless_bound:
+                bound = unless_bound.enter_context(socket.socket(family, socket.SOCK_DGRAM))
+                bound.bind((host, port))
+                unless_bound.pop_all()
+        else:
+            bound = socket.create_server((host, port), family=family, backlog=_BACKLOG)
     except OSError as failure:
         why = os.strerror(failure.errno or 0).lower()
         raise Invalid(f"cannot listen on {host} port {port}: {why}; choose another with {option}") from None

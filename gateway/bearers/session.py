@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import attrs
+from twisted.internet.defer import Deferred
 
 from gateway.bearers.device import Device, Exchange, Parcel
 from gateway.core.clock import Clock
@@ -18,7 +19,19 @@ class Tag:
     label: Label | None = None
 
 
+def fitted(reply: wsp.Reply, limit: int) -> wsp.Reply:
+    """The reply, or else why not: an abort or silence would leave the phone's user guessing."""
+    size = len(wsp.encode(reply))
+    return (
+        reply
+        if size <= limit
+        else wsp.text_reply(502, f"the reply is {size} bytes, and this phone takes {limit}")
+    )
+
+
 class Session:
+    """Expiry follows `clock`, and so do retransmissions unless they have their own `timers`."""
+
     def __init__(
         self,
         device: Device,
@@ -26,12 +39,18 @@ class Session:
         clock: Clock,
         number: int,
         transmit: Callable[[bytes, Tag | None, bool], None],
+        timers: Clock | None = None,
     ) -> None:
         self._device, self._exchange, self._clock, self._transmit = device, exchange, clock, transmit
         self._machine = session.ServerSession(number)
-        self._alarm = clock.alarm(lambda: self._do(self._machine.tick(clock.now())))
+        self._timers = timers or clock
+        self._alarm = self._timers.alarm(lambda: self._do(self._machine.tick(self._timers.now())))
         self._unconfirmed: dict[str, list[Tag]] = {}  # The parts of each pull under way.
         self._ended = False
+
+    @property
+    def is_open(self) -> bool:
+        return self._machine.is_open
 
     @property
     def is_busy(self) -> bool:
@@ -42,26 +61,44 @@ class Session:
         return self._machine.deadline
 
     def receive(self, datagram: bytes) -> None:
-        self._do(self._machine.receive(datagram, self._clock.now()))
+        self._do(self._machine.receive(datagram, self._timers.now()))
 
     def transfer(self, parcel: Parcel) -> None:
         tags = [Tag(parcel.as_of, parcel.label(part)) for part in range(len(parcel.pushes))]
         self._unconfirmed[parcel.id] = list(tags)
         for push, tag in zip(parcel.pushes, tags, strict=True):
             if parcel.id in self._unconfirmed:
-                self._do(self._machine.push(push, self._clock.now(), tag))
+                self._do(self._machine.push(push, self._timers.now(), tag))
 
     def withdraw(self, id: str) -> None:
         # Last part first, or withdrawing one would start the next.
         for tag in reversed(self._unconfirmed.pop(id, [])):
-            self._do(self._machine.withdraw(tag, self._clock.now()))
+            self._do(self._machine.withdraw(tag, self._timers.now()))
+
+    def withdraw_all(self) -> None:
+        for id in reversed(list(self._unconfirmed)):
+            self.withdraw(id)
+
+    def disconnect(self) -> None:
+        """End it, and tell the phone."""
+        self._do(self._machine.disconnect(self._timers.now()))
+        self.end()
 
     def end(self) -> None:
         """The bearer under the session is gone, so nothing more can be sent."""
         self._ended = True
         self._alarm.set(None)
         self._unconfirmed.clear()
+        self._closed()
+
+    def _opened(self) -> None:
+        self._exchange.session_opened(self._device, self._machine.headers)
+
+    def _closed(self) -> None:
         self._exchange.session_closed(self._device)
+
+    def _browse(self, request: wsp.Get | wsp.Post) -> Deferred[tuple[wsp.Reply, int]]:
+        return self._exchange.browse(self._device.subscriber, self._machine.headers, request)
 
     def _do(self, effects: list[session.Effect]) -> None:
         if self._ended:
@@ -71,13 +108,11 @@ class Session:
                 case session.Send(datagram, tag, resent):
                     self._send(datagram, tag if isinstance(tag, Tag) else None, resent)
                 case session.Opened():
-                    self._exchange.session_opened(self._device, self._machine.headers)
+                    self._opened()
                 case session.Closed():
-                    self._exchange.session_closed(self._device)
+                    self._closed()
                 case session.Requested(transaction, request):
-                    self._exchange.browse(
-                        self._device.subscriber, self._machine.headers, request
-                    ).addCallback(self._reply, transaction)
+                    self._browse(request).addCallback(self._reply, transaction)
                 case session.Confirmed(Tag(label=Label(id=id)) as tag) if tag in self._unconfirmed.get(
                     id, ()
                 ):
@@ -96,5 +131,5 @@ class Session:
             self._transmit(datagram, tag, resent)
 
     def _reply(self, answer: tuple[wsp.Reply, int], transaction: int) -> None:
-        reply, as_of = answer
-        self._do(self._machine.reply(transaction, reply, self._clock.now(), Tag(as_of)))
+        reply, as_of = fitted(answer[0], self._machine.client_sdu), answer[1]
+        self._do(self._machine.reply(transaction, reply, self._timers.now(), Tag(as_of)))

@@ -34,6 +34,22 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
     metavar="TARGET",
     help="Also contact this host, *.domain, address, network or 'public', with optional :port. Repeatable.",
 )
+@click.option("--wsp", is_flag=True, help="Serve real WAP clients: WSP on two UDP ports.")
+@click.option(
+    "--wsp-host", help="The address for WSP.  [default: --host if that is loopback, else 127.0.0.1]"
+)
+@click.option(
+    "--wsp-port",
+    type=_PORT,
+    help="For connectionless WSP; sessions take the next. 0 picks free ones.  [default: 9200]",
+)
+@click.option(
+    "--wsp-client",
+    "wsp_clients",
+    multiple=True,
+    metavar="NETWORK",
+    help="Answer WSP only from this address or network. Needed beyond loopback. Repeatable.",
+)
 @click.option(
     "--smsc",
     metavar="smpp://ID[:PASSWORD]@HOST[:PORT]",
@@ -58,6 +74,10 @@ def serve(
 
     if "://" in db or not db:
         raise click.ClickException("--db: must be the path of a SQLite file")
+    if not given["wsp"] and (given["wsp_host"], given["wsp_port"], given["wsp_clients"]) != (None, None, ()):
+        raise click.ClickException("--wsp-host, --wsp-port and --wsp-client need --wsp")
+    if given["wsp_port"] is None:
+        given["wsp_port"] = 9200
     settings = configuration.load(config, smsc)
     settings = attrs.evolve(settings, allow=(*settings.allow, *map(Target.parse, allow)))
     if air_port is None:  # Phones ask for it, so a second gateway needs only another --port.
@@ -75,8 +95,9 @@ def serve(
     gc.set_threshold(20_000)
     gc.enable()
     running.addSystemEventTrigger("before", "shutdown", lambda: defer.ensureDeferred(daemon.stop()))
+    wsp = "WSP ports {} and {}, ".format(*daemon.wsp_ports) if daemon.wsp else ""
     running.callWhenRunning(
-        click.echo, f"wapgate ready: air port {daemon.air_port}, {clock} clock, {daemon.url}"
+        click.echo, f"wapgate ready: air port {daemon.air_port}, {wsp}{clock} clock, {daemon.url}"
     )
     running.run()
 

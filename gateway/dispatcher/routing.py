@@ -1,7 +1,7 @@
 """Real handsets: which real bearer reaches a subscriber with no phone attached, and what it reports."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from twisted.internet.defer import Deferred
@@ -24,6 +24,7 @@ class Routing:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         self.carriers: dict[str, Carrier] = {}
+        self.on_profile: list[Callable[[str, str | None], None]] = []  # Told a subscriber and its address.
         self.least_sms_limit = parts.settings.push_sms
         self._addressed = parts.store.subscribers.with_addresses()  # At least those that have one.
         self._smsc: Allowance | None = None
@@ -69,6 +70,9 @@ class Routing:
             self._addressed.add(mailbox.subscriber)
         if mailbox.delivery and mailbox.delivery.route not in (None, self.find(mailbox.subscriber)):
             mailbox.detach(changes)
+        for listener in self.on_profile:
+            profile = self._parts.store.subscribers.profile(mailbox.subscriber)
+            listener(mailbox.subscriber, profile.address if profile else None)
 
     # What carriers report.
 
