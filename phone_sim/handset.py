@@ -12,10 +12,9 @@ from gateway.core import times, urls
 from gateway.core.inbox import Entry, Inbox
 from gateway.core.notification import Network
 from gateway.wire import air, wsp
-from gateway.wire.documents import ServiceLoading
 from phone_sim.cache import Cache
 from phone_sim.errors import PhoneError
-from phone_sim.hdml.loader import Bookmark, Request
+from phone_sim.hdml.loader import Bookmark, LoadError, Request
 from phone_sim.link import Link
 from phone_sim.loading import PageLoader
 from phone_sim.memory import Memory, Shelf
@@ -26,6 +25,9 @@ from phone_sim.reception import Reception
 
 if TYPE_CHECKING:
     from phone_sim.hdml.browser import Browser
+    from phone_sim.hdml.screen import Screen
+
+_SL_ORDER = ("execute-high", "execute-low", "cache")  # Strongest first.
 
 Event = dict[str, Any]  # Each has "time" and "event"; docs/phone.md lists the rest.
 
@@ -53,11 +55,17 @@ class Handset:
         self.listeners: list[Callable[[Event], None]] = []
         self.pulls_received = 0
         self.modem = Modem(link, self, subscriber, self.network, token, self.model.headers)
-        self._reception = Reception(self.inbox, self.cache, link.clock, self.announce, self._load_service)
+        self._reception = Reception(
+            self.inbox, self.cache, link.clock, self.announce, self._load_service, self._watch_expiry
+        )
         self.loader = PageLoader(self.modem, self.cache, self._reception, link.clock, self.flush)
         self._assembler, self._versions = Assembler(), Versions(self._memory)
         self._unannounced: list[Event] = []
         self._remember_for = times.DAY
+        self._expiry = link.clock.alarm(self._expire)
+        self._loadings: dict[str, str] = {}  # The action of each waiting service loading, by URL.
+        self._is_loading = False
+        self._unasked_screen: Screen | None = None
 
     @cached_property
     def browser(self) -> Browser:
@@ -102,7 +110,7 @@ class Handset:
             )
         if known != welcome.database:
             self.notes.put("database", welcome.database)
-        self.flush()
+        self._expire()  # Only now does the phone know the time.
 
     def pushed(self, label: air.Label, push: wsp.Push, as_of: int) -> bool:
         pushes = self._assembler.add(label, push)
@@ -121,6 +129,8 @@ class Handset:
     def flush(self) -> None:
         self._memory.commit()
         self._tell_listeners()
+        if self._loadings and not self._is_loading:
+            defer.ensureDeferred(self._run_loadings())
 
     def _tell_listeners(self) -> None:
         events, self._unannounced = self._unannounced, []
@@ -137,16 +147,45 @@ class Handset:
         self.bookmarks.put(bookmark.url, bookmark.title)
         self.flush()
 
-    def _load_service(self, loading: ServiceLoading) -> None:
-        # Through a timer, so that the notification that asked for it is applied whole first.
-        def load() -> None:
-            if loading.action == "cache":
-                self.loader.prefetch(Request(url))
-            else:
-                defer.ensureDeferred(self.browser.go(url)).addCallback(lambda _: self.shown())
+    def _watch_expiry(self) -> None:
+        self._expiry.set(self.inbox.next_expiry)
 
-        url = urls.normalise(loading.href)
-        self.link.clock.alarm(load).set(self.link.clock.now())
+    def _expire(self) -> None:
+        for entry in self.inbox.expire(self.link.clock.now()):
+            self.announce("removed", title=entry.title, url=entry.url)
+        self._watch_expiry()
+        self.flush()
+
+    def _load_service(self, url: str, action: str) -> None:
+        """It waits for `flush`, so that the notification that asked for it is applied whole first."""
+        self._loadings[url] = min(action, self._loadings.get(url, action), key=_SL_ORDER.index)
+
+    async def _run_loadings(self) -> None:
+        done = set()  # Content may answer with a service loading of itself.
+        self._is_loading = True
+        try:
+            while self._loadings:
+                url = min(self._loadings, key=lambda url: _SL_ORDER.index(self._loadings[url]))
+                if (loading := (url, self._loadings.pop(url))) not in done:
+                    done.add(loading)
+                    await self._run_loading(*loading)
+        finally:
+            self._is_loading = False
+
+    async def _run_loading(self, url: str, action: str) -> None:
+        # Low priority must not interrupt, so it takes the screen only from the home menu or its own kind.
+        if action == "execute-high" or (
+            action == "execute-low" and self.browser.screen in (None, self._unasked_screen)
+        ):
+            await self.browser.go(url)
+            self._unasked_screen = self.browser.screen if action == "execute-low" else None
+            self.shown()
+            return
+        try:
+            await self.loader.load(Request(urls.without_fragment(url)))
+        except LoadError as error:
+            self.announce("unreadable", reason=f"a service loading of {url} failed: {error}")
+            self.flush()
 
     def shown(self) -> None:
         """Someone other than the user at the keys has changed the browser's screen."""

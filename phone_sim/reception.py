@@ -1,42 +1,64 @@
-"""What content does to the phone: cache operations, content and indications, applied in order."""
+"""What content does to the phone: cache operations, content and indications, applied in order.
 
+The reception rules are those of WAP-167 (SI), WAP-168 (SL) and WAP-175 (CO).
+"""
+
+import re
 from collections.abc import Callable
-
-import attrs
 
 from gateway.core import urls
 from gateway.core.clock import Clock
 from gateway.core.errors import Invalid
 from gateway.core.inbox import Entry, Inbox
-from gateway.core.notification import Scope, Urgency
+from gateway.core.notification import Scope
 from gateway.core.times import END_OF_TIME, SECOND
-from gateway.wire import documents, media, wsp
+from gateway.wire import documents, media, pap_headers, wsp
 from gateway.wire.air import Label
-from gateway.wire.documents import CacheOperation, ServiceIndication, ServiceLoading
+from gateway.wire.documents import CacheOperation, Document, ServiceIndication, ServiceLoading
 from gateway.wire.errors import WireError
 from phone_sim.cache import Cache, Cached
 from phone_sim.hdml.loader import Page, cache_seconds
 
-_URGENCIES: dict[str | None, Urgency] = {"signal-low": "low", "signal-high": "high"}
+_IGNORED_IN_URLS = re.compile(r"[\0- ]")
 
 
-@attrs.frozen
 class Reception:
-    _inbox: Inbox
-    _cache: Cache
-    _clock: Clock
-    _announce: Callable[..., None]
-    _load_service: Callable[[ServiceLoading], None]
+    def __init__(
+        self,
+        inbox: Inbox,
+        cache: Cache,
+        clock: Clock,
+        announce: Callable[..., None],
+        load_service: Callable[[str, str], None],
+        watch_expiry: Callable[[], None],
+    ) -> None:
+        """`load_service` takes an SL's URL and action. `watch_expiry` hears of each alert that can expire."""
+        self._inbox, self._cache, self._clock = inbox, cache, clock
+        self._announce, self._load_service, self._watch_expiry = announce, load_service, watch_expiry
 
     def notification(self, label: Label, pushes: list[wsp.Push], as_of: int) -> None:
         for push in pushes:
             try:
-                if push.confirmed and (asked := wsp.header(push.headers, "X-Wap-Content-URI")):
+                if label.verbatim:
+                    self._verbatim(push, label)
+                elif push.confirmed and (asked := wsp.header(push.headers, pap_headers.CONTENT_URI)):
                     self._fetched(push, label.id, as_of, also_under=asked, cacheable=True)
-                else:
-                    self._command(push, label.id, label.sequence)
+                elif document := _document(push):
+                    self._command(document, label.id, label)
             except (WireError, Invalid) as error:
                 self._announce("unreadable", id=label.id, reason=str(error))
+
+    def _verbatim(self, push: wsp.Push, label: Label) -> None:
+        """An initiator's own bytes. The browser is this phone's only application."""
+        application = wsp.header(push.headers, pap_headers.APPLICATION_ID) or pap_headers.BROWSER
+        for_browser = application in (pap_headers.BROWSER, pap_headers.ANY_APPLICATION)
+        if for_browser and (document := _document(push)):
+            self._command(document, label.id, label, pap_headers.base(push.headers))
+        elif for_browser and (url := _cache_key(push)):
+            self._store(url, url, wsp.Entity(push.content_type, push.headers, push.body), label.sequence)
+        else:
+            kind, size = media.bare(push.content_type), len(push.body)
+            self._announce("content", id=label.id, content_type=kind, application=application, size=size)
 
     def reply(self, url: str, reply: wsp.Reply, as_of: int, *, cacheable: bool) -> Page:
         """Take the answer to a request for `url`, and give the page to show."""
@@ -57,7 +79,8 @@ class Reception:
             entities = wsp.decode_multipart(content.body)
         own_url, first = wsp.header(content.headers, "Content-Location"), None
         for entity in entities:
-            if self._command(entity, id, None):
+            if document := _document(entity):
+                self._command(document, id, None)
                 continue
             location = urls.without_fragment(
                 urls.normalise(wsp.header(entity.headers, "Content-Location") or "")
@@ -84,40 +107,77 @@ class Reception:
         if self._cache.store(entry):
             self._announce("cached", url=url, size=len(entity.body))
 
-    def _command(self, entity: wsp.Push | wsp.Entity, id: str, sequence: int | None) -> bool:
-        """Carry it out if it is an SI, SL or CO, and say whether it was."""
-        kind = media.bare(entity.content_type)
-        if kind not in documents.BINARY_TYPES:
-            return False
-        match documents.decode(entity.body, kind):
+    def _command(self, document: Document, id: str, label: Label | None, base: str = "") -> None:
+        """A document from an origin's reply has no `label`."""
+        match document:
             case CacheOperation(items):
                 for item in items:
-                    scope: Scope = "url" if item.scope == "object" else "prefix"
-                    dropped = self._cache.invalidate(urls.normalise(item.uri), scope, sequence)
-                    self._announce("invalidated", url=item.uri, scope=scope, dropped=dropped)
-            case ServiceIndication() as indication:
-                self._indicate(indication, id)
-            case ServiceLoading() as loading:
-                self._load_service(loading)
-        return True
+                    uri = pap_headers.resolve(base, item.uri)
+                    if url := urls.normal_or_none(uri):  # Nothing else can be in the cache.
+                        scope: Scope = "url" if item.scope == "object" else "prefix"
+                        dropped = self._cache.invalidate(url, scope, label.sequence if label else None)
+                        self._announce("invalidated", url=uri, scope=scope, dropped=dropped)
+            case ServiceIndication(href):
+                self._indicate(document, _link(pap_headers.resolve(base, href)) if href else None, id, label)
+            case ServiceLoading(href, action):
+                url = urls.normalise(pap_headers.resolve(base, href), "the href of a service loading")
+                self._load_service(url, action or "execute-low")
 
-    def _indicate(self, indication: ServiceIndication, id: str) -> None:
-        url = urls.normalise(indication.href) if indication.href else None
-        key = indication.si_id or url or f"{id} {indication.text}"
-        if indication.action == "delete":
+    def _indicate(self, si: ServiceIndication, url: str | None, id: str, label: Label | None) -> None:
+        # The gateway's key keeps apart the si-ids of different services.
+        key = (label and label.key) or si.si_id or url or f"{id} {si.text}"
+        verbatim, now = bool(label and label.verbatim), self._clock.now()
+        title = (si.title or url or "") if verbatim else si.text
+        # What the gateway composed is ordered by its sequence number alone.
+        created = si.created if verbatim else None
+        expires_at = None if si.si_expires is None else si.si_expires * SECOND
+        stored_created = stored.created if (stored := self._inbox.get(key)) else None
+        later_by = None if created is None or stored_created is None else created - stored_created
+        if expires_at is not None and expires_at <= now:
+            self._announce("discarded", id=id, title=title, reason="it had expired")
+        elif later_by is not None and later_by <= 0:
+            self._announce("discarded", id=id, title=title, reason="the inbox has a version at least as new")
+        elif si.action == "delete" or (si.action == "signal-none" and later_by):
             if removed := self._inbox.remove(key):
                 self._announce("removed", title=removed.title, url=removed.url)
-        elif indication.action != "signal-none":
-            urgency = _URGENCIES.get(indication.action, "medium")
+        elif si.action != "signal-none":
+            urgency = documents.URGENCIES.get(si.action, "medium")
             entry = Entry(
                 key=key,
                 id=id or key,
                 url=url,
-                title=indication.text,
+                title=title,
                 urgency=urgency,
-                received_at=self._clock.now(),
+                received_at=now,
+                created=created,
+                expires_at=expires_at,
             )
             evicted = self._inbox.add(entry)
-            self._announce("alert", key=key, id=entry.id, title=entry.title, url=url, urgency=urgency)
+            self._announce("alert", key=key, id=entry.id, title=title, url=url, urgency=urgency)
             for each in evicted:
                 self._announce("evicted", title=each.title, url=each.url)
+            if expires_at is not None:
+                self._watch_expiry()
+
+
+def _document(entity: wsp.Push | wsp.Entity) -> Document | None:
+    kind = media.bare(entity.content_type)
+    if kind in documents.TEXT_TYPES:  # Its initiator forbade compiling it.
+        from gateway.wire import markup  # Listing the inbox should not pay for lxml.
+
+        return markup.parse(entity.body, media.parameters(entity.content_type).get("charset"))
+    return documents.decode(entity.body, kind) if kind in documents.BINARY_TYPES else None
+
+
+def _cache_key(push: wsp.Push) -> str | None:
+    if "multipart" in media.bare(push.content_type) or pap_headers.has_directive(push.headers, "no-store"):
+        return None
+    url = urls.normal_or_none(wsp.header(push.headers, pap_headers.CONTENT_URI))
+    return url and urls.without_fragment(url)
+
+
+def _link(href: str) -> str | None:
+    """Any scheme is kept but file:, since nothing from the network may lead to this machine's files."""
+    if _IGNORED_IN_URLS.sub("", href).lower().startswith("file:"):
+        return None
+    return urls.normal_or_none(href) or href or None

@@ -1,7 +1,9 @@
 """Who is calling, and whether they may."""
 
+import binascii
 from collections.abc import Mapping
 from functools import lru_cache
+from urllib.parse import parse_qsl
 
 import attrs
 
@@ -15,7 +17,7 @@ from gateway.core.text import check_line
 DEFAULT_SERVICE = "default"
 
 
-@attrs.frozen
+@attrs.frozen(eq=False)
 class Access:
     _services: Mapping[str, Service]
     _shared: bool  # It listens beyond loopback.
@@ -43,6 +45,25 @@ class Access:
             raise Forbidden(f"X-Service: this token belongs to the service {service.name}")
         return service
 
+    def initiator(self, request: Request) -> Service:
+        """A PAP caller, who may also use HTTP Basic, or Kannel's `username` and `password` in the query."""
+        authorization = request.headers.get(b"authorization")
+        if authorization is not None and authorization[:6].lower() == b"basic ":
+            return _by_basic(self, authorization[6:])
+        if authorization is None and request.query and (service := _by_query(self, request.query)):
+            return service
+        return self.caller(request)
+
+    def by_password(self, name: str, password: str) -> Service:
+        """On loopback a password is ignored, unless it is a token or is given for a service that has one."""
+        service = self._services.get(tokens.digest(password))
+        if service and name in ("", service.name):
+            return service
+        has_token = any(name == each.name for each in self._services.values())
+        if service or self._shared or (password and has_token):
+            raise Unauthenticated("the username must be a service's name, and the password its token")
+        return Service(name=check_line(name or DEFAULT_SERVICE, "username"), operator=True)
+
     def by_token(self, token: str) -> Service:
         if service := self._services.get(tokens.digest(token)):
             return service
@@ -53,6 +74,22 @@ class Access:
         if self._shared:
             raise Unauthenticated("Authorization: this gateway is shared, so it needs `Bearer TOKEN`")
         return _open_service(name)
+
+
+@lru_cache(maxsize=256)  # An initiator sends the same credentials with every push.
+def _by_basic(access: Access, credentials: bytes) -> Service:
+    try:
+        name, _, password = binascii.a2b_base64(credentials).decode().partition(":")
+    except ValueError:
+        raise Unauthenticated("Authorization: Basic credentials must be UTF-8 in base64") from None
+    return access.by_password(name, password)
+
+
+@lru_cache(maxsize=256)
+def _by_query(access: Access, query: bytes) -> Service | None:
+    fields = dict(parse_qsl(query.decode(errors="replace")))
+    name, password = fields.get("username", ""), fields.get("password", "")
+    return access.by_password(name, password) if name or password else None
 
 
 @lru_cache(maxsize=64)

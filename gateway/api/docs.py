@@ -64,12 +64,17 @@ def _operation(method: str, path: str, operation: Json, base_url: str) -> Node:
     target = base_url + path.replace("{id}", "ID") + ("?subscriber=alice&url=URL" if required else "")
     command = f"curl {'' if method == 'GET' else f'-X {method} '}'{target}'"
     facts: list[Node] = []
-    if "requestBody" in operation:
-        body = operation["requestBody"]["content"]["application/json"]
-        command += f" \\\n  -d '{json.dumps(body['example'])}'"
-        facts += ["Takes ", *_type(body["schema"]), ". "]
+    for each in operation["parameters"]:
+        if each["in"] == "header" and each.get("required"):
+            command += f" \\\n  -H '{each['name']}: {each['example']}'"
+    for media_type, body in operation.get("requestBody", {}).get("content", {}).items():
+        if "json" in media_type:
+            command += f" \\\n  -d '{json.dumps(body['example'])}'"
+            facts += ["Takes ", *_type(body["schema"]), ". "]
+        else:
+            command += f" \\\n  -H 'Content-Type: {media_type}' \\\n  -d '{body['example']}'"
     (status, success), *refusals = operation["responses"].items()
-    [(media_type, answer)] = success["content"].items()
+    [(media_type, answer)] = (success["content"] or {"no body": None}).items()
     facts += [f"Answers {status} with ", *(_type(answer["schema"]) if "json" in media_type else [media_type])]
     facts += [
         f", or {', '.join(status for status, _ in refusals)} with a ",

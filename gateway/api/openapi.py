@@ -8,13 +8,13 @@ from typing import Any
 import msgspec
 
 from gateway import __version__
-from gateway.api.routes import Route
+from gateway.api.routes import Route, Sample
 from gateway.schema import Problem
 
 Json = dict[str, Any]
 
 _ABOUT = (
-    "Requests and answers are JSON, whatever the Content-Type says. Unknown fields are refused, and "
+    "Under /v1, requests and answers are JSON, whatever the Content-Type. Unknown fields are refused, and "
     "errors are RFC 9457 problems. On loopback a service needs no credentials and may name itself with "
     "`X-Service`. A shared gateway needs `Authorization: Bearer TOKEN`."
 )
@@ -54,7 +54,7 @@ def _operation(route: Route, schemas: dict[Any, Json]) -> Json:
         content = {route.returns: {"schema": {"type": "string"}}}
     else:
         content = {"application/json": {"schema": schemas[route.returns]}}
-    responses = {route.status: content}
+    responses = {route.status: {} if route.status == 204 else content}
     for status in sorted({400, 403, 503, *route.refusals, *([] if route.who == "anyone" else [401])}):
         responses[status] = {"application/problem+json": {"schema": schemas[Problem]}}
     operation: Json = {
@@ -72,6 +72,9 @@ def _operation(route: Route, schemas: dict[Any, Json]) -> Json:
     if route.body:
         body = {"schema": schemas[route.body], "example": route.example}
         operation["requestBody"] = {"required": True, "content": {"application/json": body}}
+    elif isinstance(sample := route.example, Sample) and sample.body:
+        body = {"schema": {"type": "string"}, "example": sample.body}
+        operation["requestBody"] = {"content": {sample.content_type: body}}
     return operation
 
 
@@ -88,6 +91,10 @@ def _parameters(route: Route) -> list[Json]:
             parameters.append(
                 {"name": name, "in": "query", "required": required, "schema": present | described}
             )
+    for name, value in route.example.headers.items() if isinstance(route.example, Sample) else ():
+        parameters.append(
+            {"name": name, "in": "header", "required": True, "schema": {"type": "string"}, "example": value}
+        )
     if route.who == "service":
         parameters.append(_SERVICE_HEADER)
     return parameters

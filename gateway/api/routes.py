@@ -44,6 +44,15 @@ class Call:
     body: Any
 
 
+@attrs.frozen
+class Sample:
+    """An example of a request that is not JSON. The headers are those that it requires."""
+
+    content_type: str = ""
+    body: str = ""
+    headers: dict[str, str] = attrs.Factory(dict)
+
+
 @attrs.frozen(kw_only=True)
 class Route:
     """`handler` gives a `returns` or a `Response`, now or later. Its docstring describes it to users."""
@@ -57,7 +66,7 @@ class Route:
     returns: Any = None  # A type, or the media type of a `Response`.
     status: int = 200
     refusals: tuple[int, ...] = ()  # Beyond those that any request can get.
-    example: Any = None  # Of the body.
+    example: Any = None  # Of the body, or a `Sample`.
     decode: Callable[[bytes], Any] = attrs.field(init=False)
 
     @decode.default

@@ -7,18 +7,24 @@ from gateway.api.access import Access
 from gateway.api.messages import Response
 from gateway.api.notifications import NotificationDoor
 from gateway.api.operations import OperationsDoor
+from gateway.api.pap import PapDoor
 from gateway.api.routes import Call, Route, Router
 from gateway.api.subscribers import SubscriberDoor
+from gateway.api.uplink import UpLinkDoor
 from gateway.dispatcher.dispatcher import Dispatcher
 
 _PAGE_POLICY = b"Content-Security-Policy: default-src 'none'; style-src 'unsafe-inline'; img-src data:\r\n"
 
 
 def site(gateway: Dispatcher, *, air_port: int, shared: bool) -> Router:
+    access = Access(gateway.settings.services, shared)
+    pap = PapDoor(gateway, access)
     routes = [
         *NotificationDoor(gateway.intake, gateway.desk).routes(),
         *SubscriberDoor(gateway.directory).routes(),
         *OperationsDoor(gateway, air_port).routes(),
+        pap.route("/pap"),
+        *UpLinkDoor(gateway).routes(),
     ]
 
     def document(call: Call) -> Response:
@@ -34,9 +40,10 @@ def site(gateway: Dispatcher, *, air_port: int, shared: bool) -> Router:
 
     pages = {"/openapi.json": document, "/docs": viewer, "/": home}
     return Router(
-        Access(gateway.settings.services, shared),
+        access,
         [
             *routes,
+            pap.route("/wappush"),  # Kannel's path.
             *(Route(method="GET", path=path, handler=page, who="anyone") for path, page in pages.items()),
         ],
     )

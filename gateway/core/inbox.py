@@ -18,6 +18,8 @@ class Entry(Struct, frozen=True, kw_only=True, gc=False):
     received_at: int
     topic: str | None = None
     read: bool = False
+    created: int | None = None  # As its PAP initiator dated it, in seconds.
+    expires_at: int | None = None
 
 
 class Entries(Protocol):
@@ -51,6 +53,18 @@ class Inbox:
 
     def remove(self, key: str) -> Entry | None:
         return self._entries.remove(key)
+
+    def expire(self, now: int) -> list[Entry]:
+        """Remove the entries whose time has come, and return them."""
+        entries = self._entries.items.values()
+        expired = [each for each in entries if each.expires_at is not None and each.expires_at <= now]
+        for entry in expired:
+            self.remove(entry.key)
+        return expired
+
+    @property
+    def next_expiry(self) -> int | None:
+        return min(filter(None, (entry.expires_at for entry in self._entries.items.values())), default=None)
 
     def mark_read(self, key: str) -> bool:
         """Says whether it was unread."""

@@ -53,6 +53,14 @@ def normalise(url: str, field: str = "url") -> str:
     return normal
 
 
+def normal_or_none(uri: str | None) -> str | None:
+    """For a URI that need not be a valid http or https URL, such as a pushed document's."""
+    try:
+        return normalise(uri) if uri and uri[0] in "hH" else None
+    except Invalid:
+        return None
+
+
 def _host(name: str) -> str:
     if ":" in name and "%" not in name:
         return f"[{IPv6Address(name).compressed}]"

@@ -18,6 +18,8 @@ from gateway.dispatcher.history import History
 from gateway.dispatcher.intake import Intake
 from gateway.dispatcher.outbox import Outbox
 from gateway.dispatcher.parts import Parts
+from gateway.dispatcher.payloads import Payloads
+from gateway.dispatcher.references import References
 from gateway.dispatcher.routing import Routing
 from gateway.dispatcher.timekeeper import Timekeeper
 from gateway.dispatcher.turns import Turns
@@ -26,6 +28,7 @@ from gateway.origin.fetcher import Fetch
 from gateway.origin.proxy import Proxy
 from gateway.store.store import Store
 from gateway.trace import Trace
+from gateway.wire import pap_replies
 
 
 class Dispatcher:
@@ -63,7 +66,9 @@ class Dispatcher:
         self.visits = Visits(parts, Proxy(fetch, host_name))
         self.courier = Courier(parts, self.visits, self.routing, needs_tokens=shared)
         self.intake = Intake(settings, rule, self.routing)
+        self.payloads = Payloads(parts, self.intake, self.routing)
         self.desk = Desk(parts)
+        self.references = References(parts, self.desk)
         self.directory = Directory(parts, self.courier, self.routing)
         self.outbox = Outbox(parts, reactor, fetch, self._report)
         space = Airspace(self.courier, clock, self.trace, settings.idle_hang_up)
@@ -82,4 +87,6 @@ class Dispatcher:
         self.clock.stop()
 
     def _report(self, notification: Notification) -> tuple[str, bytes]:
+        if notification.content.pap:
+            return pap_replies.XML, pap_replies.result_notification(notification)
         return "application/json", msgspec.json.encode(self.desk.record(notification))

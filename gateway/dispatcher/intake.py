@@ -28,16 +28,16 @@ class Intake:
         """The notification, yet to be submitted. A `ttl` of 0 is the maximum."""
         check_line(subscriber, "subscriber")
         key = None if content.url is None else urls.normalise(content.url)
-        if key and service.prefixes is not None and not any(urls.is_under(key, p) for p in service.prefixes):
-            allowed = ", ".join(service.prefixes) or "none"
-            raise Forbidden(f"url: not under a prefix of the service {service.name} ({allowed})")
+        if key:
+            check_prefix(service, key, "url")
         if ttl > self._settings.max_ttl:
             raise Invalid(f"ttl: more than the maximum of {spoken(self._settings.max_ttl)}")
-        _check_purpose(content)
-        if content.alert:
-            _check_alert(content.alert)
-        if content.channel == "push":
-            self._check_size(subscriber, content, key)
+        if content.payload is None:  # `Payloads` judges the others.
+            _check_purpose(content)
+            if content.alert:
+                _check_alert(content.alert)
+            if content.channel == "push":
+                self._check_size(subscriber, content, key)
         if content.callback_url is not None:
             self.check_callback(content.callback_url, "callback_url")
         return Notification(
@@ -66,6 +66,19 @@ class Intake:
                 f"alert.title and url: this push would take {count} SMS, and the limit is {limit};"
                 ' shorten it, or send it with "channel": "pull"'
             )
+
+
+def may_notify(service: Service, url: str | None) -> bool:
+    """`url` is in normal form, or None for a URI that has none and so is under no prefix."""
+    return service.prefixes is None or (
+        url is not None and any(urls.is_under(url, prefix) for prefix in service.prefixes)
+    )
+
+
+def check_prefix(service: Service, url: str | None, field: str) -> None:
+    if not may_notify(service, url):
+        allowed = ", ".join(service.prefixes or ()) or "none"
+        raise Forbidden(f"{field}: not under a prefix of the service {service.name} ({allowed})")
 
 
 def _check_purpose(content: Content) -> None:

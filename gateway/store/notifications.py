@@ -58,10 +58,10 @@ class NotificationTable:
         write(_UPDATE, [(*_progress(n), n.number) for n in altered.values()])
         write("INSERT INTO outcomes VALUES (?, ?, ?, ?, nullif(?, 0))", finished)
 
-    def by_reference(self, service: str, reference: str) -> list[Notification]:
-        """Oldest first, as last committed."""
-        query = f"{_SELECT} WHERE service = ? AND reference = ? ORDER BY number"
-        return list(map(_notification, self._database.rows(query, service, reference)))
+    def by_reference(self, service: str, reference: str) -> Iterator[Notification]:
+        """Newest first, as last committed."""
+        query = f"{_SELECT} WHERE service = ? AND reference = ? ORDER BY number DESC"
+        return map(_notification, self._database.rows(query, service, reference))
 
     def has_reference(self, service: str, reference: str) -> bool:
         query = "SELECT 1 FROM notifications WHERE service = ? AND reference = ?"

@@ -4,27 +4,24 @@ and alerts and cache operations compiled to SI, SL and CO.
 The bodies of UP.Link's x-up-alert and x-up-cacheop are unpublished, so the forms read here are our own.
 """
 
-import binascii
 import re
 from collections.abc import Iterator
-from email.parser import HeaderParser
 from urllib.parse import urljoin
 
 import attrs
+from msgspec import structs
 
 from gateway.core import urls
 from gateway.core.errors import Invalid
-from gateway.wire import documents, markup, media, wsp
+from gateway.wire import documents, markup, media, mime, wsp
 from gateway.wire.documents import CacheOperation, Document, Invalidation, ServiceIndication, ServiceLoading
 from gateway.wire.errors import WireError
 
 MAX_PARTS = 256
 MAX_DEPTH = 4
-_MAX_HEADER_BYTES = 8192
 _MAX_TITLE_BYTES = 8192
 
 _LAYER = "digest"
-_BLANK_LINE = re.compile(rb"(?:\A|\n)(?:\r?\n|\Z)")
 _ALERT_ELEMENT = re.compile(rb"<ALERT[\s/>]")
 # What described the MIME part and not its content, and what could name a cache key behind our check.
 _DROPPED_HEADERS = {
@@ -92,7 +89,7 @@ class _Unpacker:
         href = _resolve(base, command.href or "")
         if isinstance(command, ServiceLoading) and command.action == "cache":
             self._own(href, "store")
-        return attrs.evolve(command, href=href)
+        return structs.replace(command, href=href)
 
     def _own(self, target: str, verb: str) -> str:
         if target != self._url and _origin(target) != _origin(self._url):
@@ -117,14 +114,15 @@ def _origin(url: str) -> str:
 def _command(kind: str, part: wsp.Entity, location: str) -> Document | None:
     if kind in documents.BINARY_TYPES:
         return documents.decode(part.body, kind)
+    charset = media.parameters(part.content_type).get("charset")
     if kind in documents.TEXT_TYPES:
-        return markup.parse(part.body)
+        return markup.parse(part.body, charset)
     if kind == "application/vnd.uplanet.alert":
-        return markup.parse_alert(part.body, location)
+        return markup.parse_alert(part.body, location, charset)
     if kind == "application/x-up-alert":
         if _ALERT_ELEMENT.search(part.body):
-            return markup.parse_alert(part.body, location)
-        return ServiceIndication(href=location, text=_title(part))
+            return markup.parse_alert(part.body, location, charset)
+        return ServiceIndication(href=location, text=_title(part.body, charset))
     if kind == "application/x-up-cacheop":
         opcode = part.body.strip().lower()
         if opcode not in (b"", b"invalurl", b"invalsvc"):
@@ -135,55 +133,15 @@ def _command(kind: str, part: wsp.Entity, location: str) -> Document | None:
     return None
 
 
-def _title(part: wsp.Entity) -> str:
-    if len(part.body) > _MAX_TITLE_BYTES:
+def _title(body: bytes, charset: str | None) -> str:
+    if len(body) > _MAX_TITLE_BYTES:
         raise WireError(_LAYER, f"an alert's title is over {_MAX_TITLE_BYTES} bytes", _MAX_TITLE_BYTES)
-    charset = media.parameters(part.content_type).get("charset", "utf-8-sig")
     try:
-        return part.body.decode(charset).strip()
+        return body.decode(charset or "utf-8-sig").strip()
     except (LookupError, ValueError) as error:
         raise WireError(_LAYER, f"an alert's title cannot be read: {error}") from None
 
 
-def _mime_parts(digest: wsp.Entity) -> Iterator[wsp.Entity]:
-    """Cut by hand, because `email` parses every part at every depth before a limit could apply."""
-    boundary = media.parameters(digest.content_type).get("boundary")
-    if not boundary:
-        raise WireError(_LAYER, "the content type multipart/mixed needs a boundary parameter")
-    body = digest.body
-    delimiter = rb"(?m)^--%b(--)?[ \t]*+(\r?\n|\Z)" % re.escape(boundary.encode(errors="replace"))
-    start, newline = None, b"\n"
-    for found in re.finditer(delimiter, body):
-        if start is not None:
-            # The line break before a delimiter belongs to it. Only in a CRLF digest does that include a CR.
-            raw = body[start : found.start()]
-            yield _mime_part(raw.removesuffix(newline if raw.endswith(newline) else b"\n"), start)
-        if found[1]:
-            return
-        start, newline = found.end(), found[2]
-    if start is None:
-        raise WireError(_LAYER, f"expected a line --{boundary}, but there is none", len(body))
-    if body[start:].strip():  # Scripts often forget the closing delimiter.
-        yield _mime_part(body[start:], start)
-
-
-def _mime_part(raw: bytes, offset: int) -> wsp.Entity:
-    blank = _BLANK_LINE.search(raw)
-    head, body = (raw[: blank.start()], raw[blank.end() :]) if blank else (raw, b"")
-    if len(head) > _MAX_HEADER_BYTES:
-        raise WireError(_LAYER, f"a part's headers are over {_MAX_HEADER_BYTES} bytes", offset)
-    message = HeaderParser().parsestr(head.decode(errors="replace"))
-    if message.defects:
-        raise WireError(_LAYER, "expected a part to start with headers and a blank line", offset)
-    headers = tuple((name, " ".join(value.split())) for name, value in message.items())
-    encoding = (wsp.header(headers, "Content-Transfer-Encoding") or "binary").lower()
-    if encoding == "base64":
-        try:
-            body = binascii.a2b_base64(body)
-        except binascii.Error as error:
-            raise WireError(_LAYER, f"a part's base64 is broken: {error}", offset) from None
-    elif encoding == "quoted-printable":
-        body = binascii.a2b_qp(body)
-    elif encoding not in ("7bit", "8bit", "binary"):
-        raise WireError(_LAYER, f"the transfer encoding {encoding!r} is not supported", offset)
-    return wsp.Entity(wsp.header(headers, "Content-Type") or "text/plain", headers, body)
+def _mime_parts(digest: wsp.Entity) -> list[wsp.Entity]:
+    parts = mime.parts(digest.content_type, digest.body, MAX_PARTS + 1)
+    return [wsp.Entity(part.content_type or "text/plain", part.headers, part.body) for part in parts]

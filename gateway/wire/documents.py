@@ -4,15 +4,16 @@ Operation (WAP-175).
 A value holds what its document says and no more: None is an absent attribute, not its default.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import Generic, Literal, Protocol, Self, TypeVar
 
-import attrs
+from msgspec import Struct
 
 from gateway.core import times
+from gateway.core.notification import Urgency
 from gateway.wire import assigned, media, wbxml
 from gateway.wire.cursor import Notes
 from gateway.wire.errors import WireError
@@ -26,10 +27,10 @@ TEXT_TYPES = ("text/vnd.wap.si", "text/vnd.wap.sl", "text/vnd.wap.co")
 
 SI_ACTIONS = ("signal-none", "signal-low", "signal-medium", "signal-high", "delete")
 SL_ACTIONS = ("execute-low", "execute-high", "cache")
+URGENCIES: dict[str | None, Urgency] = {"signal-low": "low", "signal-high": "high"}  # Others are medium.
 
 
-@attrs.frozen
-class ServiceIndication:
+class ServiceIndication(Struct, frozen=True, gc=False):
     """Dates are seconds since 1970. `info` holds a (class, text) pair for each item."""
 
     href: str | None = None
@@ -40,21 +41,23 @@ class ServiceIndication:
     si_expires: int | None = None
     info: tuple[tuple[str, str], ...] = ()
 
+    @property
+    def title(self) -> str:
+        """The text on one line, however its document was indented."""
+        return " ".join(self.text.split())
 
-@attrs.frozen
-class ServiceLoading:
+
+class ServiceLoading(Struct, frozen=True, gc=False):
     href: str
     action: str | None = None
 
 
-@attrs.frozen
-class Invalidation:
+class Invalidation(Struct, frozen=True, gc=False):
     uri: str
     scope: Literal["object", "service"]
 
 
-@attrs.frozen
-class CacheOperation:
+class CacheOperation(Struct, frozen=True, gc=False):
     items: tuple[Invalidation, ...]
 
 
@@ -110,6 +113,7 @@ def format_date(seconds: int) -> str:
         raise WireError("SI", f"{seconds} seconds from 1970 is outside the years 1 to 9999") from None
 
 
+@lru_cache(maxsize=256)
 def parse_date(text: str) -> int:
     try:
         moment = datetime.fromisoformat(text.strip())
@@ -180,7 +184,7 @@ class _Node(Protocol):
     @property
     def text(self) -> str | None: ...
     def get(self, key: str, /) -> str | bytes | None: ...
-    def __iter__(self) -> Iterator[Self]: ...
+    def __getitem__(self, children: slice, /) -> list[Self]: ...
 
 
 _N = TypeVar("_N", bound=_Node)
@@ -194,27 +198,34 @@ class TreeReader(Generic[_N]):
         self._tidy = tidy
 
     def document(self, root: _N) -> Document:
-        if root.tag == "si":
+        tag = root.tag
+        if tag == "si":
             return self._indication(root)
-        if root.tag == "sl":
+        if tag == "sl":
             return ServiceLoading(self._required(root, "href"), self._action(root, SL_ACTIONS))
-        if root.tag != "co":
+        if tag != "co":
             raise self._error(root, f"expected <si>, <sl> or <co>, but found <{root.tag}>")
         items = tuple(
             Invalidation(self._required(item, "uri"), _SCOPES[str(item.tag)])
-            for item in self._children(root, *_SCOPES)
+            for item in self._children(root, _SCOPES)
         )
         if not items:
             raise self._error(root, "<co> needs an <invalidate-object> or <invalidate-service>")
         return CacheOperation(items)
 
     def _indication(self, root: _N) -> ServiceIndication:
-        children = self._children(root, "indication", "info")
-        indications = [child for child in children if child.tag == "indication"]
+        indications, info = [], []
+        for child in root[:]:
+            if child.tag == "indication":
+                indications.append(child)
+            elif child.tag == "info":
+                for item in self._children(child, ("item",)):
+                    info.append((self._required(item, "class"), self._text(item)))
+            else:
+                raise self._stray(child, root, ("indication", "info"))
         if len(indications) != 1:
             raise self._error(root, f"<si> needs one <indication>, but has {len(indications)}")
         node = indications[0]
-        items = [item for child in children if child is not node for item in self._children(child, "item")]
         return ServiceIndication(
             self._optional(node, "href"),
             self._text(node),
@@ -222,20 +233,23 @@ class TreeReader(Generic[_N]):
             self._optional(node, "si-id"),
             self._date(node, "created"),
             self._date(node, "si-expires"),
-            tuple([(self._required(item, "class"), self._text(item)) for item in items]),
+            tuple(info),
         )
 
-    def _children(self, node: _N, *tags: str) -> list[_N]:
-        children = list(node.__iter__())  # mypy loses the node's own type through iter().
+    def _children(self, node: _N, tags: Collection[str]) -> list[_N]:
+        children = node[:]  # lxml slices in a quarter of the time that it takes to iterate.
         for child in children:
             if child.tag not in tags:
-                expected = " or ".join(f"<{tag}>" for tag in tags) or "only text"
-                found = f"<{child.tag}>" if isinstance(child.tag, str) else f"the entity {child.text}"
-                raise self._error(child, f"expected {expected} in <{node.tag}>, but found {found}")
+                raise self._stray(child, node, tags)
         return children
 
+    def _stray(self, child: _N, parent: _N, tags: Collection[str]) -> WireError:
+        expected = " or ".join(f"<{tag}>" for tag in tags) or "only text"
+        return self._error(child, f"expected {expected} in <{parent.tag}>, but found <{child.tag}>")
+
     def _text(self, node: _N) -> str:
-        self._children(node)
+        if children := node[:]:
+            raise self._stray(children[0], node, ())
         return self._tidy(node.text or "")
 
     def _optional(self, node: _N, name: str) -> str | None:
@@ -251,10 +265,10 @@ class TreeReader(Generic[_N]):
         return value
 
     def _action(self, node: _N, actions: tuple[str, ...]) -> str | None:
-        action = self._optional(node, "action")
-        if action is not None and action not in actions:
-            raise self._error(node, f"expected an action ({', '.join(actions)}), but found {action!r}")
-        return action
+        action = node.get("action")
+        if action is None or action in actions:
+            return action
+        raise self._error(node, f"expected an action ({', '.join(actions)}), but found {action!r}")
 
     def _date(self, node: _N, name: str) -> int | None:
         value = node.get(name)

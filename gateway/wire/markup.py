@@ -1,8 +1,12 @@
-"""Push documents as XML: SI, SL and CO (WAP-167, WAP-168, WAP-175), and UP.Link's ALERT element."""
+"""Push documents as XML: SI, SL and CO (WAP-167, WAP-168, WAP-175), and UP.Link's ALERT element.
+
+All XML is read through `read`, which loads no DTD and refuses entities.
+"""
 
 import codecs
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from urllib.parse import urljoin
 
 from lxml import etree
@@ -11,37 +15,44 @@ from gateway.wire import documents
 from gateway.wire.documents import Document, ServiceIndication
 from gateway.wire.errors import WireError
 
-_PARSER = etree.XMLParser(
-    resolve_entities=False, load_dtd=False, no_network=True, remove_comments=True, remove_pis=True
-)
+Element = etree._Element
+
+_starts_with_root = re.compile(rb"<[A-Za-z]").match
 _URGENCIES = {"LOW": "signal-low", "MEDIUM": "signal-medium", "HIGH": "signal-high", "": None}
 _LABEL_START = re.compile(rb'\sLABEL\s*+=\s*+"')
 _LABEL_END = re.compile(rb'"(?=\s++[\w:-]++\s*+=\s*+["\']|\s*+/>|\s*+>\s*+(?:</ALERT|\Z))')
 _BARE_AMPERSAND = re.compile(rb"&(?!(?:amp|lt|gt|quot|apos|#[0-9]++|#x[0-9a-fA-F]++);)")
 
 
-def parse(data: bytes, *, strict: bool = False) -> Document:
+def parse(data: bytes, charset: str | None = None, *, strict: bool = False) -> Document:
     """The root element says which document it is, whatever the DOCTYPE.
 
     An unknown attribute is ignored, unless `strict` asks to hear of what is probably a misspelling.
     """
-    root = _root(data)
-
-    def error(node: etree._Element, problem: str) -> WireError:
-        return _error(data, node.sourceline or 1, problem)
-
-    document = documents.TreeReader(error, str.strip).document(root)
-    if strict:
-        for node in root.iter(etree.Element):
+    root, _ = read(data, charset)
+    try:
+        document = _FROM_XML.document(root)
+        for node in root.iter(etree.Element) if strict else ():
             for name in node.attrib:
                 if name not in documents.ATTRIBUTES:
-                    raise error(node, f"<{node.tag!s}> has no attribute {name}")
+                    raise _BadElement(node, f"<{node.tag!s}> has no attribute {name}")
+    except _BadElement as error:
+        raise _error(data, error.line, error.problem) from None
     return document
 
 
-def parse_alert(data: bytes, url: str) -> ServiceIndication:
+class _BadElement(WireError):
+    def __init__(self, node: Element, problem: str) -> None:
+        super().__init__("XML", problem)
+        self.line = node.sourceline or 1
+
+
+_FROM_XML = documents.TreeReader[Element](_BadElement, str.strip)
+
+
+def parse_alert(data: bytes, url: str, charset: str | None = None) -> ServiceIndication:
     """An ALERT as the SI that means the same. Its HREF is relative to `url`, and usually empty."""
-    root = _root(data, _escape_label)
+    root, _ = read(data, charset, _escape_label)
     line = root.sourceline or 1
     if root.tag != "ALERT":
         raise _error(data, line, f"expected <ALERT>, but found <{root.tag!s}>")
@@ -72,19 +83,48 @@ def _body(data: bytes) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8).lstrip()
 
 
-def _root(data: bytes, mend: Callable[[bytes], bytes] = bytes) -> etree._Element:
+def read(
+    data: bytes,
+    charset: str | None = None,
+    mend: Callable[[bytes], bytes] | None = None,
+    instructions: bool = False,
+) -> tuple[Element, str | None]:
+    """The root element, and the DOCTYPE's public id. `charset` overrules the declaration (RFC 7303 3.2)."""
+    has_prolog = not _starts_with_root(data)
+    body = _body(data) if has_prolog else data
+    parser = _parser("utf-8" if has_prolog and data.startswith(codecs.BOM_UTF8) else charset, instructions)
     try:
-        root = etree.fromstring(mend(_body(data)), _PARSER)
+        root = etree.fromstring(mend(body) if mend else body, parser)
     except etree.XMLSyntaxError as error:
         problem = re.sub(r"\s*, line \d+, column \d+$", "", error.msg)
         if "EntityRef" in problem:
             problem += " (write & as &amp;)"
         raise _error(data, error.lineno or 1, problem, error.position[1]) from None
+    dtd = root.getroottree().docinfo.internalDTD if has_prolog else None
+    if dtd is None:
+        return root, None
+    for entity in dtd.iterentities():  # lxml would expand one in an attribute, whatever it is told.
+        raise _error(data, 1, f"the entity &{entity.name}; is declared, and entities are not supported")
     # Under a DOCTYPE an undefined entity is only a warning, and would vanish from an attribute.
-    for entry in _PARSER.error_log:
+    for entry in parser.error_log:
         if entry.type == etree.ErrorTypes.WAR_UNDECLARED_ENTITY:
             raise _error(data, entry.line, entry.message, entry.column)
-    return root
+    return root, dtd.external_id
+
+
+@lru_cache(maxsize=16)
+def _parser(charset: str | None, instructions: bool) -> "etree.XMLParser[Element]":
+    try:
+        return etree.XMLParser(
+            encoding=charset or None,
+            resolve_entities=False,
+            load_dtd=False,
+            no_network=True,
+            remove_comments=True,
+            remove_pis=not instructions,
+        )
+    except (LookupError, ValueError):
+        raise WireError("XML", f"the charset {charset!r} is not supported") from None
 
 
 def _error(data: bytes, line: int, problem: str, column: int = 1) -> WireError:

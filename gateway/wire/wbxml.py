@@ -5,7 +5,7 @@ build one first.
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import attrs
 
@@ -86,8 +86,8 @@ class Element:
     def get(self, key: str) -> str | bytes | None:
         return self.attributes.get(key)
 
-    def __iter__(self) -> Iterator["Element"]:
-        return iter(self.children)
+    def __getitem__(self, children: slice) -> list["Element"]:
+        return self.children[children]
 
 
 def decode(

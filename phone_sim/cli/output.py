@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import click
 
-from gateway.core.text import columns, printable
+from gateway.core.characters import columns, printable
 from phone_sim.home import Json
 
 _RADIO = {
@@ -90,6 +90,10 @@ def describe(event: Json) -> str:
             return f"{under}{event['url']} ({len(event['dropped'])} dropped from the cache)"
         case "cached":
             return f"{event['url']} ({count(event['size'], 'byte')})"
+        case "content":
+            return f"{event['content_type']} for {event['application']} ({count(event['size'], 'byte')})"
+        case "discarded":
+            return f'"{event["title"]}": {event["reason"]}'
         case "air":
             return f"{event['bearer']} {event['direction']}, {count(event['size'], 'byte')}: {event['hex']}"
         case "read":

@@ -1,0 +1,166 @@
+"""The door for UP.Link's notification protocol, upnotifyp/3.0, whose parameters all travel in headers.
+
+Only adding an alert is attested on the wire. The rest follows its style; docs/uplink.md says which is which.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import attrs
+from twisted.internet.defer import Deferred
+
+from gateway.api.messages import Request, Response
+from gateway.api.routes import Call, Route, Sample
+from gateway.core import times, urls
+from gateway.core.errors import Invalid, NotFound, TooLarge
+from gateway.core.notification import Alert, Content, Notification, Scope
+from gateway.core.text import check_line
+from gateway.dispatcher.dispatcher import Dispatcher
+from gateway.store.notifications import Search
+from gateway.wire import digest, documents, media, mime, pap_content, pap_headers, wsp
+from gateway.wire.documents import CacheOperation, ServiceIndication
+from gateway.wire.errors import WireError
+
+_SUBSCRIBER, _URL, _TTL, _CHANNEL = "x-up-subno", "Content-Location", "x-up-ntfn-ttl", "x-up-ntfn-channel"
+_TEXT = b"text/plain; charset=utf-8"
+_DONE = Response(204, content_type=_TEXT)
+# UP.Link has no state for what was deleted or replaced: that is simply gone.
+_STATES = {
+    "scheduled": "Pending",
+    "pending": "Pending",
+    "delivered": "Delivered",
+    "sent": "Delivered",
+    "expired": "Expired",
+    "undeliverable": "Undeliverable",
+}
+_SAMPLE_HEADERS = {_SUBSCRIBER: "alice", _URL: "http://127.0.0.1:8000/quote.hdml"}
+
+
+@attrs.frozen
+class UpLinkDoor:
+    _gateway: Dispatcher
+
+    def routes(self) -> list[Route]:
+        def route(verb: str, handler: Callable[[Call], Any], status: int, sample: Sample) -> Route:
+            return Route(
+                method="POST",
+                path=f"/ntfn/{verb}",
+                handler=handler,
+                returns="text/plain",
+                status=status,
+                refusals=(404,),
+                example=sample,
+            )
+
+        alert = '<ALERT LABEL="ACME 42.10" URGENCY="HIGH"/>'
+        bare = Sample(headers=_SAMPLE_HEADERS)
+        return [
+            route("add", self.uplink_add, 204, Sample("application/vnd.uplanet.alert", alert, bare.headers)),
+            route("delete", self.uplink_delete, 204, bare),
+            route("status", self.uplink_status, 200, bare),
+            route("clear", self.uplink_clear, 204, bare),
+        ]
+
+    def uplink_add(self, call: Call) -> Deferred[Response]:
+        """UP.Link: add a notification.
+
+        `x-up-ntfn-channel` is `push` (the default) or `pull`, and `x-up-ntfn-ttl` is in seconds.
+        """
+        try:
+            notification = self._notification(call)
+        except WireError as error:
+            raise Invalid(f"body: {error}") from None
+        except TooLarge as error:  # Its clients know no 413.
+            raise Invalid(str(error)) from None
+        return self._gateway.desk.submit([(notification, None)], lambda _: _DONE)
+
+    async def uplink_delete(self, call: Call) -> Response:
+        """UP.Link: delete the pending notification with this URL."""
+        subscriber, url = _target(call.request)
+        if not await self._gateway.desk.delete_matching(call.service.name, subscriber, url, as_prefix=False):
+            raise NotFound(f"{_URL}: this service has nothing pending with this URL for this subscriber")
+        return _DONE
+
+    async def uplink_clear(self, call: Call) -> Response:
+        """UP.Link: delete the pending notifications under this URL."""
+        await self._gateway.desk.delete_matching(call.service.name, *_target(call.request), as_prefix=True)
+        return _DONE
+
+    async def uplink_status(self, call: Call) -> Response:
+        """UP.Link: get the state of the latest notification with this URL."""
+        subscriber, url = _target(call.request)
+        search = Search(service=call.service.name, subscriber=subscriber, key=urls.normalise(url))
+        found = (await self._gateway.desk.search(search, None, 1)).notifications
+        if not found or found[0].state not in _STATES:
+            raise NotFound(f"{_URL}: this service has no notification with this URL for this subscriber")
+        record = found[0]
+        lines = f"status: {_STATES[record.state]}\n"
+        for name, moment in ("posted", record.created_at), ("disposed", record.finished_at):
+            lines += f"{name}: {times.to_text(times.from_datetime(moment))}\n" if moment else ""
+        return Response(200, lines.encode(), _TEXT)
+
+    def _notification(self, call: Call) -> Notification:
+        request, gateway = call.request, self._gateway
+        subscriber, url = _target(request)
+        ttl = times.duration(_header(request, _TTL) or "0", _TTL)
+        channel = _header(request, _CHANNEL).lower() or "push"
+        if channel not in ("push", "pull"):
+            raise Invalid(f"{_CHANNEL}: must be push or pull")
+        entities = _entities(request, url)
+        if all(entity.content_type in documents.BINARY_TYPES for entity in entities):
+            content = _commands(url, entities, pull=channel == "pull")
+            return gateway.intake.check(call.service, subscriber, content, ttl)
+        if channel == "pull" or len(entities) > 1:
+            raise Invalid("body: a deck travels alone on the push channel; a pull fetches its own content")
+        [entity] = entities
+        headers = ((pap_headers.CONTENT_URI, wsp.header(entity.headers, _URL) or url),)
+        prepared = pap_content.prepare(mime.Part(entity.content_type, headers, entity.body))
+        return gateway.payloads.for_cache(call.service, subscriber, prepared, ttl)
+
+
+def _header(request: Request, name: str) -> str:
+    try:
+        return request.headers.get(name.lower().encode(), b"").decode().strip()
+    except UnicodeDecodeError:
+        raise Invalid(f"{name}: not UTF-8") from None
+
+
+def _target(request: Request) -> tuple[str, str]:
+    subscriber = check_line(_header(request, _SUBSCRIBER), _SUBSCRIBER)
+    urls.normalise(url := _header(request, _URL), _URL)
+    return subscriber, url
+
+
+def _entities(request: Request, url: str) -> list[wsp.Entity]:
+    content_type = _header(request, "Content-Type")
+    kind = media.bare(content_type)
+    if not request.body and kind != "application/x-up-cacheop":
+        return []
+    if kind in ("", "application/x-www-form-urlencoded"):  # The second is what curl says unless told.
+        raise Invalid("Content-Type: must name the body's type, such as application/vnd.uplanet.alert")
+    return digest.unpack(url, content_type, request.body)
+
+
+def _commands(url: str, entities: list[wsp.Entity], *, pull: bool) -> Content:
+    """An alert, a cache operation, both or neither, as the one notification that they make."""
+    indications: list[ServiceIndication] = []
+    scopes: list[Scope] = []
+    named = [url] if pull else []
+    for entity in entities:
+        match documents.decode(entity.body):
+            case ServiceIndication() as indication:
+                indications.append(indication)
+                named.append(indication.href or url)
+            case CacheOperation(items):
+                scopes += ["url" if item.scope == "object" else "prefix" for item in items]
+                named += [item.uri for item in items]
+            case _:
+                raise Invalid("body: UP.Link has no service loading; send it by PAP")
+    if not named:
+        raise Invalid("body: a push needs an alert, a cache operation or a deck")
+    if len(indications) > 1 or len(scopes) > 1 or len(set(map(urls.normalise, named))) > 1:
+        raise Invalid("body: a notification has one URL, and at most one alert and one cache operation")
+    si = indications[0] if indications else None
+    removes = bool(si and si.action == "delete")
+    alert = Alert(si.title, documents.URGENCIES.get(si.action, "medium")) if si and not removes else None
+    return Content(named[0], "pull" if pull else "push", alert, scopes[0] if scopes else None, removes)

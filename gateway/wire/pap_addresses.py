@@ -1,0 +1,42 @@
+"""PAP's client addresses (WAP-249 section 6), as subscriber IDs."""
+
+import re
+from functools import lru_cache
+from ipaddress import IPv4Address, IPv6Address
+from urllib.parse import unquote
+
+from gateway.core.errors import Invalid
+from gateway.core.text import check_line
+from gateway.wire.pap import Code, Refusal
+
+MAX_ADDRESS = 1024
+
+# The grammar wants a USER id's @ escaped and a domain at the end. Neither is needed to understand it.
+_ADDRESS = re.compile(r"/?WAPPUSH=([^/]++)(?:/[^/=]++=[^/]*+)*?/TYPE=(\w++)/?(?:@[^@]*+)?", re.IGNORECASE)
+_NUMBER = re.compile(r"\+?[-. ()]*+(?:[0-9][-. ()]*+){1,20}+")
+_SEPARATORS = str.maketrans("", "", "-. ()")
+
+
+@lru_cache(maxsize=4096)
+def recipient(address: str) -> tuple[str, bool]:
+    """The subscriber ID, and whether the address is an IP address."""
+    try:
+        found = _ADDRESS.fullmatch(address.strip()) if len(address) <= MAX_ADDRESS else None
+        if not found:
+            raise ValueError("expected WAPPUSH=value/TYPE=type@domain")
+        value, kind = found[1], found[2].upper()
+        if kind == "USER":
+            return check_line(unquote(value, errors="strict"), "the user"), False
+        value = unquote(value)
+        if kind == "PLMN":
+            if not _NUMBER.fullmatch(value):
+                raise ValueError("a PLMN address is up to 20 digits, with + before them or without")
+            return value.translate(_SEPARATORS), False
+        if kind == "IPV4":
+            return str(IPv4Address(value)), True
+        if kind == "IPV6" and "%" not in value:  # A zone means something only on the initiator's machine.
+            ip = IPv6Address(value)
+            return str(ip.ipv4_mapped or ip), True
+        raise ValueError("the types are PLMN, USER, IPv4, and IPv6 without a zone")
+    except (ValueError, Invalid) as error:
+        raise Refusal(Code.ADDRESS_ERROR, f"address {address[:100]!r}: {error}") from None
