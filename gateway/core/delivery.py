@@ -103,7 +103,7 @@ class Delivery:
             lane = self._lanes[name]
             count = min(lane.room, len(lane.ready))
             if allowance:
-                room = allowance.room if allowance.is_open else 0
+                room = allowance.room_for(subscriber)
                 if count > room:
                     count, self._stirred[name], allowance.waiting[subscriber] = room, None, None
                 allowance.room -= count

@@ -46,8 +46,10 @@ class Queue:
         self._dispatch_opened(now, changes)
         for allowance in self.allowances:
             while allowance.waiting and allowance.is_open:
-                self.open(allowance.waiting.popitem(last=False)[0], now, changes)
+                allowance.turn = allowance.waiting.popitem(last=False)[0]
+                self.open(allowance.turn, now, changes)
                 self._dispatch_opened(now, changes)
+            allowance.turn = None
         for attempt in changes.to_transmit:
             notification = attempt.notification
             if not notification.stamp and notification.state == "pending":

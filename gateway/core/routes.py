@@ -16,10 +16,15 @@ class Allowance:
     room: int
     closed: str | None = None  # Why it takes nothing for now.
     waiting: OrderedDict[str, None] = attrs.Factory(OrderedDict)  # Subscribers with pushes ready.
+    turn: str | None = None  # The one being served from the front of `waiting`.
 
     @property
     def is_open(self) -> bool:
         return self.room > 0 and self.closed is None
+
+    def room_for(self, subscriber: str) -> int:
+        """Nobody passes those who wait, or a backlog would retake all the room that it frees."""
+        return self.room if self.is_open and (not self.waiting or self.turn == subscriber) else 0
 
 
 @attrs.frozen

@@ -280,3 +280,14 @@ def test_wireshark_reads_the_capture_and_no_record_has_the_password(centre, sms_
     assert b"secret" not in capture.read_bytes()
     assert b"wapgate".hex() in trace.read_text()
     assert b"secret".hex() not in trace.read_text()
+
+
+def test_one_subscribers_backlog_does_not_starve_another(centre, sms_gateway):
+    centre.silent = {"submit_sm"}
+    gateway = sms_gateway(window=1, receipts=False)
+    gateway.send_all(Submission(subscriber=NUMBER, alert=Alert("Backlog")) for _ in range(30))
+    [first] = centre.heard("submit_sm", 1)
+    gateway.send("+15550100002", alert="Other")
+    centre.silent = set()
+    centre.accept(first)
+    assert titles(centre.heard("submit_sm", 31)).index("Other") <= 8
