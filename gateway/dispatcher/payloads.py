@@ -3,9 +3,9 @@
 from gateway.bearers.udp import MAX_DATAGRAM, UdpCarrier
 from gateway.config import Service
 from gateway.core import urls
+from gateway.core.characters import printable
 from gateway.core.errors import Forbidden, Invalid, TooLarge
 from gateway.core.notification import Alert, Channel, Content, Notification, PapOrigin
-from gateway.core.characters import printable
 from gateway.dispatcher.intake import MAX_TITLE, Intake, check_prefix, may_notify
 from gateway.dispatcher.parts import Parts
 from gateway.dispatcher.routing import Routing

@@ -94,6 +94,7 @@ _LANGUAGES = {SI_TYPE: _SI, SL_TYPE: _SL, CO_TYPE: _CO}
 ATTRIBUTES = frozenset(name for each in _LANGUAGES.values() for name, _ in each.attributes.values())
 
 _ROOT, _INDICATION, _INFO, _ITEM = range(5, 9)
+_SI_START = _SI.header + bytes([_ROOT | HAS_CONTENT])
 _INVALIDATE = {"object": 6, "service": 7}
 _SCOPES: dict[str, Literal["object", "service"]] = {
     "invalidate-object": "object",
@@ -113,7 +114,6 @@ def format_date(seconds: int) -> str:
         raise WireError("SI", f"{seconds} seconds from 1970 is outside the years 1 to 9999") from None
 
 
-@lru_cache(maxsize=256)
 def parse_date(text: str) -> int:
     try:
         moment = datetime.fromisoformat(text.strip())
@@ -136,18 +136,25 @@ def encode(doc: Document) -> bytes:
 
 
 def _encode_indication(doc: ServiceIndication) -> bytes:
-    attributes = b"" if doc.href is None else _SI.attribute("href", doc.href)
+    attributes = b"" if doc.href is None else _href(doc.href)
     if doc.si_id is not None:
         attributes += _SI.attribute("si-id", doc.si_id)
     if doc.created is not None:
         attributes += _date("created", doc.created)
     if doc.si_expires is not None:
         attributes += _date("si-expires", doc.si_expires)
-    content = _element(_INDICATION, attributes + _action(_SI, doc.action), wbxml.string(doc.text))
+    if doc.action is not None:
+        attributes += _action(_SI, doc.action)
+    content = _element(_INDICATION, attributes, wbxml.string(doc.text))
     if doc.info:
         items = [_element(_ITEM, _SI.attribute("class", name), wbxml.string(text)) for name, text in doc.info]
         content += _element(_INFO, b"", b"".join(items))
-    return _SI.header + _element(_ROOT, b"", content)
+    return _SI_START + content + END
+
+
+@lru_cache(maxsize=32)  # One URL is usually notified again and again, or to many.
+def _href(url: str) -> bytes:
+    return _SI.attribute("href", url)
 
 
 def _element(tag: int, attributes: bytes, content: bytes) -> bytes:

@@ -23,6 +23,7 @@ MAX_ADDRESSES = 1000
 MAX_CONTROL_BYTES = 1 << 20
 
 _PUBLIC_ID = re.compile(r"//DTD\s+PAP\s+([0-9]+\.[0-9]+)\s*//", re.IGNORECASE)
+_LISTED_VERSION = re.compile(r"[0-9]++\.[0-9*]++")
 _FLAGS = ("false", "true")
 _REPLACE_METHODS = ("all", "pending-only")
 _PRIORITIES = ("medium", "high", "low")
@@ -86,7 +87,6 @@ class Push(Struct, gc=False):
     replaces: str | None = None
     pending_only: bool = False
     notify: str | None = None
-    wants_notes: bool = False
 
 
 class Cancel(Struct):
@@ -161,7 +161,7 @@ def _common_version(control: bytes, charset: str | None) -> str:
     """The best of ours among those that the DOCTYPE's wap-pap-ver instruction lists."""
     root, _ = markup.read(control, charset, instructions=True)
     for instruction in root.xpath("//processing-instruction('wap-pap-ver')"):
-        for wanted in instruction.get("supported-versions", "").replace(" ", "").split(","):
+        for wanted in _LISTED_VERSION.findall(instruction.text or ""):
             for version in VERSIONS:
                 if wanted in (version, f"{version[0]}.*"):
                     return version
@@ -214,7 +214,6 @@ def _read_options(push: Push, attributes: dict[str, str]) -> None:
     push.replaces = attributes.get("replace-push-id") or None
     push.pending_only = _choice(attributes, "replace-method", _REPLACE_METHODS) == "pending-only"
     push.notify = attributes.get("ppg-notify-requested-to", "").strip() or None
-    push.wants_notes = _choice(attributes, "progress-notes-requested", _FLAGS) == "true"
 
 
 def _quality(attributes: dict[str, str]) -> Quality:

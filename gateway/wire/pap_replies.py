@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from functools import lru_cache
 
 from gateway.core.notification import Notification, State
-from gateway.core.characters import printable
 from gateway.core.times import SECOND
 from gateway.wire import documents, pap_headers
 from gateway.wire.pap import VERSIONS, BadMessage, CapabilitiesQuery, Code, Push
@@ -42,13 +41,14 @@ _METHODS: dict[State, str] = {"delivered": "confirmed", "sent": "unconfirmed"}
 _ESCAPES = str.maketrans(
     {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "\t": "&#9;", "\n": "&#10;", "\r": "&#13;"}
 )
+_NOT_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 _is_plain = re.compile(r"[ !#-%'-;=?-~]*+").fullmatch
 _ACCEPTED = f'<response-result code="{Code.ACCEPTED}" desc="Accepted for processing"/>'
 
 
 def push_accepted(push: Push, now: int) -> bytes:
-    note = f'<progress-note stage="queued" time="{_time(now // SECOND)}"/>' if push.wants_notes else ""
-    return _push_response(push, now, note + _ACCEPTED)
+    """Progress notes are optional, and Kannel's client crashes on one, so there are never any."""
+    return _push_response(push, now, _ACCEPTED)
 
 
 def push_refused(push: Push, now: int, code: Code, why: str) -> bytes:
@@ -159,7 +159,7 @@ def _address(address: str | None) -> str:
 
 def _text(text: str) -> str:
     """As an attribute's value. What XML cannot hold even when escaped is replaced."""
-    return text if _is_plain(text) else printable(text.translate(_ESCAPES))
+    return text if _is_plain(text) else _NOT_XML.sub("\ufffd", text.translate(_ESCAPES))
 
 
 _time = lru_cache(maxsize=64)(documents.format_date)
