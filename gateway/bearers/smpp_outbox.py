@@ -55,8 +55,8 @@ class SmsOutbox:
         return max(self._paused_until, int(self._paced_until)) if self._parts or self._again else None
 
     def add(self, parcel: Parcel, number: str) -> None:
-        smsc, messages = self._smsc, list[bytes]()
-        total = 0
+        smsc, total = self._smsc, 0
+        messages: list[bytes] = []
         for push in parcel.pushes:
             reference = next(self._references)
             datagram = b"%c%b" % (reference & 0xFF, wsp.encode(push))
@@ -130,9 +130,9 @@ class SmsOutbox:
             if last:
                 self._depot.finished(job.parcel, "sent", "the SMS centre took it, and receipts are off")
             return
-        message_id = smpp_receipts.canonical(smpp.text(body))
+        message_id = smpp_receipts.awaited_id(body)
         job.is_traceable &= bool(message_id)
-        if job.is_traceable:
+        if message_id and job.is_traceable:
             # Even if it was withdrawn: a receipt that nothing awaits might be taken for another's.
             self._depot.part_accepted(job.parcel, message_id, first=job.accepted == 1, last=last)
         elif last:

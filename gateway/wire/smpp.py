@@ -75,9 +75,10 @@ class Reader:
 
     def feed(self, data: bytes) -> list[bytes]:
         """A bad length is raised once the PDUs before it have been given. Nothing can be read past it."""
-        data, start, pdus = self._rest + data, 0, list[bytes]()
-        size = len(data)
-        while size - start >= HEADER.size:
+        data = self._rest + data
+        start, size = 0, len(data)
+        pdus: list[bytes] = []
+        while size - start >= 16:
             length = HEADER.unpack_from(data, start)[0]
             if not 16 <= length <= MAX_PDU:
                 if pdus:

@@ -27,6 +27,7 @@ _FINAL: dict[str, tuple[Outcome, str]] = {
 }
 _FIELD = re.compile(r"\b(id|stat|err): ?([!-~]{1,64})", re.IGNORECASE)
 _QUOTATION = re.compile(r"\btext:", re.IGNORECASE)
+_PLACEHOLDER = "msg_id_not_"  # How the one ID begins that OsmoMSC gives to every message.
 _HEX = re.compile(r"[0-9A-Fa-f]{1,64}")
 
 
@@ -56,14 +57,20 @@ def read(delivery: smpp.Delivery) -> Receipt | None:
     return Receipt(message_id, outcome, reason)
 
 
-def canonical(message_id: str) -> str:
+def awaited_id(response_body: bytes) -> str | None:
+    """What a receipt will call the message that a submit_sm_resp accepts, if it can name it at all."""
+    message_id = smpp.text(response_body)
+    return None if not message_id or message_id.startswith(_PLACEHOLDER) else _canonical(message_id)
+
+
+def _canonical(message_id: str) -> str:
     """A number without its padding and case, which differ between a response and its receipt."""
     return f"{int(message_id, 16):x}" if _HEX.fullmatch(message_id) else message_id
 
 
 def originals(message_id: str, spelling: Spelling) -> list[str]:
     """The canonical IDs that a receipt's ID may stand for, likeliest first."""
-    found = [canonical(message_id)] if spelling in ("same", "any") else []
+    found = [_canonical(message_id)] if spelling in ("same", "any") else []
     if _HEX.fullmatch(message_id):
         if spelling in ("decimal", "any") and message_id.isdigit():
             found.append(f"{int(message_id):x}")

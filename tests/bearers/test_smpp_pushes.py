@@ -52,8 +52,9 @@ def test_with_receipts_off_it_ends_as_sent(centre, sms_gateway):
     assert found == {(0, 3, 2, 8)}
 
 
-def test_a_message_without_an_id_cannot_wait_for_a_receipt(centre, sms_gateway):
-    centre.ids = itertools.repeat("")
+@pytest.mark.parametrize("message_id", ["", "msg_id_not_implemented"])
+def test_a_message_without_an_id_cannot_wait_for_a_receipt(centre, sms_gateway, message_id):
+    centre.ids = itertools.repeat(message_id)
     gateway = sms_gateway()
     record = ended(gateway, gateway.send(NUMBER, URL, alert="Mail"))
     assert (record.state, "no ID" in record.reason) == ("sent", True)

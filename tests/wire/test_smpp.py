@@ -1,7 +1,5 @@
 """The SMPP codec, receipts and the link's state machine, with no sockets."""
 
-from contextlib import suppress
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -90,8 +88,6 @@ def test_a_truncated_delivery_is_a_wire_error():
 @given(st.sampled_from([smpp.DELIVER_SM, smpp.DATA_SM]), st.integers(0, 40), st.binary(max_size=40))
 def test_a_damaged_delivery_is_answered_or_reported(command, kept, noise):
     harness, pdu = Harness(), smpp.encode(command, 1, RECEIPT[16 : 16 + kept] + noise)
-    with suppress(WireError):
-        smpp.decode_delivery(pdu)
     harness.link.receive(pdu, 0)
     assert (len(harness.sent()) + len(harness.receipts), harness.link.state) == (1, "bound")
 
