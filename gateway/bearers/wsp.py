@@ -20,6 +20,8 @@ from gateway.wire import air, pcap, sms, wsp
 from gateway.wire.errors import WireError
 
 _METHODS = range(0x40, 0x80)  # The PDU types of requests, the extended ones included.
+# By Twisted's default, a client stuck repeating 3-byte Acks would hold the reactor for seconds at a time.
+_BYTES_A_TURN = 64
 
 
 class WspServer:
@@ -54,7 +56,10 @@ class WspServer:
         for bound, port in (connectionless, self._connectionless), (in_session, self._in_session):
             # Some systems' default buffer is smaller than the largest datagram.
             bound.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4 * MAX_DATAGRAM)
-            self._reactor.adoptDatagramPort(bound.fileno(), bound.family, port, maxPacketSize=0x10000)
+            reader = self._reactor.adoptDatagramPort(
+                bound.fileno(), bound.family, port, maxPacketSize=0x10000
+            )
+            reader.maxThroughput = _BYTES_A_TURN
 
     async def stop(self) -> None:
         self.sessions.close()
@@ -105,7 +110,7 @@ class _Port(protocol.DatagramProtocol):
         self._here = str(access.host), well_known
 
     def datagramReceived(self, datagram: bytes, addr: tuple[str, int]) -> None:
-        address = address_of(addr[0])
+        address = address_of(addr[0]) if datagram else None
         if address and self._access.admits(address):
             peer = Peer(str(address), addr)
             subscriber = self._depot.subscriber_at(peer.host)

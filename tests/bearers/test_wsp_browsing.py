@@ -133,7 +133,7 @@ def test_an_idle_session_is_ended_by_real_time_alone(ip_gateway, make_handset, o
     gateway.advance("1d")
     assert handset.get(f"{origin.url}/1").body == b"x"
     monkeypatch.setattr(wsp_sessions, "IDLE_LIMIT", 30)
-    handset.send(b"", in_session=True)
+    handset.send(b"\0", in_session=True)
     assert handset.next(session.Closed).reason == "the peer disconnected"
     assert gateway.loop.call(len, gateway.daemon.wsp.sessions) == 0
 
