@@ -53,7 +53,7 @@ class Daemon:
     def __init__(self, reactor: Any, options: Options) -> None:
         self._reactor, settings = reactor, options.settings
         address = _address(options.host, "--host")
-        shared = not address.is_loopback
+        shared = is_shared(address)
         if shared and not settings.services:
             raise Invalid(
                 f"--host {address} is reachable from other machines, so services need tokens:"
@@ -61,7 +61,7 @@ class Daemon:
             )
         wsp_host = None if options.wsp_host is None else _address(options.wsp_host, "--wsp-host")
         wsp = WspAccess.of(wsp_host, address, options.wsp_clients) if options.wsp else None
-        private = not shared and (wsp is None or wsp.host.is_loopback)
+        private = not (shared or (wsp and is_shared(wsp.host)))
         rule = AllowRule(settings.allow, loopback=private, is_own_address=is_own_address)
         self._fetcher = Fetcher(reactor, Connector(reactor, rule, settings.ca_file), settings.origin_timeout)
         self._cleanup = ExitStack()
@@ -151,6 +151,11 @@ class Daemon:
 
     def _listen(self, bound: socket.socket, factory: protocol.ServerFactory) -> Any:
         return self._reactor.adoptStreamPort(bound.fileno(), bound.family, factory)
+
+
+def is_shared(address: Address) -> bool:
+    """Whether other machines can reach what listens there."""
+    return not address.is_loopback
 
 
 def _address(host: str, option: str) -> Address:
