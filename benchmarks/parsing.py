@@ -58,8 +58,8 @@ def report(name: str, grow: Callable[[int], bytes]) -> None:
     print(f"{name:<24}{costs[0] * 1e9:>10.0f}" + "".join(f"{cost / costs[0]:>8.2f}" for cost in costs))
 
 
-def main() -> None:
-    path = Path(sys.argv[1]) if sys.argv[1:] else largest_sample()
+def main(name: str | None = None) -> None:
+    path = Path(name) if name else largest_sample()
     deck = path.read_bytes()
     print(f"Parse cost per byte, as a ratio to the cost at 1x ({len(deck):,} bytes)")
     print(f"{'':<24}{'ns/byte':>10}" + "".join(f"{scale:>7}x" for scale in SCALES))
@@ -69,4 +69,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

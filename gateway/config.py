@@ -9,13 +9,13 @@ from typing import Annotated, Literal
 import attrs
 import msgspec
 
-from gateway.bearers import smpp_settings
-from gateway.bearers.smpp_settings import Smsc
+from gateway import smsc_config
 from gateway.core import urls
 from gateway.core.allow import Target
 from gateway.core.errors import Invalid
 from gateway.core.text import check_line
 from gateway.core.times import DAY, SECOND, duration
+from gateway.smsc_config import Smsc
 
 
 @attrs.frozen(kw_only=True)
@@ -35,6 +35,7 @@ class Settings:
     keep: int = 7 * DAY
     push_sms: int = 4
     refuse_unknown_subscribers: bool = False
+    require_tokens: bool = False  # Even on loopback, as behind a proxy.
     reuse_push_ids: bool = False  # Whether a PAP push-id is free again once its push has finished.
     udp_push_port: int = 2948
     idle_hang_up: int = 30 * SECOND
@@ -58,24 +59,25 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     origin_timeout: float | str | None = None
     push_sms: Annotated[int, msgspec.Meta(ge=1, le=255)] = Settings().push_sms
     unknown_subscribers: Literal["wait", "refuse"] = "wait"
+    require_tokens: bool = False
     reuse_push_ids: bool = False
     udp_push_port: Annotated[int, msgspec.Meta(ge=1, le=65535)] = Settings().udp_push_port
     allow: list[str] = []
     ca_file: str | None = None
-    smsc: smpp_settings.Table | None = None
+    smsc: smsc_config.Table | None = None
     services: dict[str, object] = {}
 
 
 def load(path: Path | None, smsc_url: str | None = None) -> Settings:
     """`smsc_url` is the command line's."""
     # Read on its own first, so that its faults are not blamed on the file.
-    smsc = None if smsc_url is None else smpp_settings.read(smpp_settings.Table(), smsc_url)
+    smsc = None if smsc_url is None else smsc_config.read(smsc_config.Table(), smsc_url)
     if path is None:
         return Settings(smsc=smsc)
     try:
         file = msgspec.convert(tomllib.loads(path.read_text(encoding="utf-8-sig")), _File)
         if file.smsc is not None:
-            smsc = smpp_settings.read(file.smsc, smsc_url)
+            smsc = smsc_config.read(file.smsc, smsc_url)
         return _settings(file, path.parent, smsc)
     except OSError as error:
         raise Invalid(f"cannot read {path}: {error.strerror}") from None
@@ -99,6 +101,7 @@ def _settings(file: _File, folder: Path, smsc: Smsc | None) -> Settings:
         idle_hang_up=positive("idle_hang_up"),
         origin_timeout=positive("origin_timeout"),
         push_sms=file.push_sms,
+        require_tokens=file.require_tokens,
         reuse_push_ids=file.reuse_push_ids,
         udp_push_port=file.udp_push_port,
         refuse_unknown_subscribers=file.unknown_subscribers == "refuse",

@@ -13,7 +13,6 @@ from twisted.internet import defer, protocol, task
 from gateway.api.server import HttpServer
 from gateway.api.site import site
 from gateway.bearers.smpp import SmppCarrier
-from gateway.bearers.smpp_settings import Smsc
 from gateway.bearers.udp import UdpCarrier
 from gateway.bearers.wsp import WspServer
 from gateway.bearers.wsp_access import WspAccess
@@ -24,6 +23,7 @@ from gateway.dispatcher.dispatcher import Dispatcher
 from gateway.origin.connect import Connector, is_own_address
 from gateway.origin.fetcher import Fetcher
 from gateway.recording import Recording
+from gateway.smsc_config import Smsc
 from gateway.store.database import Database
 from gateway.store.store import Store
 from gateway.wire import pcap
@@ -53,15 +53,13 @@ class Daemon:
     def __init__(self, reactor: Any, options: Options) -> None:
         self._reactor, settings = reactor, options.settings
         address = _address(options.host, "--host")
-        shared = is_shared(address)
+        shared = settings.require_tokens or not address.is_loopback
         if shared and not settings.services:
-            raise Invalid(
-                f"--host {address} is reachable from other machines, so services need tokens:"
-                " make one with `wapgate token` and pass --config"
-            )
+            why = "require_tokens is set" if address.is_loopback else f"other machines can reach {address}"
+            raise Invalid(f"{why}, so services need tokens: make one with `wapgate token` and pass --config")
         wsp_host = None if options.wsp_host is None else _address(options.wsp_host, "--wsp-host")
         wsp = WspAccess.of(wsp_host, address, options.wsp_clients) if options.wsp else None
-        private = not (shared or (wsp and is_shared(wsp.host)))
+        private = not shared and (wsp is None or wsp.host.is_loopback)
         rule = AllowRule(settings.allow, loopback=private, is_own_address=is_own_address)
         self._fetcher = Fetcher(reactor, Connector(reactor, rule, settings.ca_file), settings.origin_timeout)
         self._cleanup = ExitStack()
@@ -151,11 +149,6 @@ class Daemon:
 
     def _listen(self, bound: socket.socket, factory: protocol.ServerFactory) -> Any:
         return self._reactor.adoptStreamPort(bound.fileno(), bound.family, factory)
-
-
-def is_shared(address: Address) -> bool:
-    """Whether other machines can reach what listens there."""
-    return not address.is_loopback
 
 
 def _address(host: str, option: str) -> Address:

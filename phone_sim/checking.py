@@ -4,6 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from functools import partial
 from pathlib import Path
 from urllib.parse import unquote, urljoin, urlsplit
 
@@ -77,7 +78,9 @@ class Checker:
             page = read_page(path, self.charset)
             if media_type(page.content_type) != HDML:
                 raise PhoneError(f"the phone does not take a {path.suffix} file for a deck; name it .hdml")
-            yield from self._deck(str(path), page, self.model.deck, self._follow_to_file)
+            yield from self._deck(
+                str(path), page, self.model.deck, partial(self._follow_to_file, Path(whole))
+            )
 
     def _url(self, target: str) -> Iterator[Problem]:
         page = _within(self.timeout, lambda: self._fetch(target))
@@ -115,10 +118,13 @@ class Checker:
                 problems.append(Problem(name, link.line, link.column, *fault))
         return sorted(problems, key=lambda problem: (problem.line, problem.column))
 
-    def _follow_to_file(self, link: Link) -> _Fault | None:
+    def _follow_to_file(self, source: Path, link: Link) -> _Fault | None:
         if not link.url.startswith("file:"):
             return None
         path = _path_of(link.url)
+        if link.from_root:  # The site's root may be any folder above the deck.
+            candidates = (folder.joinpath(*path.parts[1:]) for folder in source.parents)
+            path = next(filter(os.path.isfile, candidates), path)
         if not os.path.isfile(path):
             if _is_deck(path):
                 return "error", f"dead link: there is no file {path}"

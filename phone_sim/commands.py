@@ -34,7 +34,8 @@ async def run(phone: Handset, name: str, arguments: Json) -> Json:
 
     phone.listeners.append(notice)
     try:
-        if phone.loader.before_network and not arguments.get("url", "").startswith("file:"):
+        is_local = name == "bookmarks" or arguments.get("url", "").startswith("file:")
+        if phone.loader.before_network and not is_local:
             await phone.loader.before_network()
             phone.loader.before_network = None
         await settle()

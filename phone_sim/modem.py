@@ -135,7 +135,7 @@ class Modem:
             case air.HangUp(reason=reason) if self.state in ("connecting", "online"):
                 self._drop_session("idle", f"the gateway hung up: {reason}")
             case air.Datagram(port=air.SESSION_PORT):
-                self._note("down", self._network, frame.payload)
+                self._note("down", self._network, frame.payload, in_session=True)
                 if self._session:
                     self._do(self._session.receive(frame.payload, self._link.clock.now()), frame)
             case air.Sms() | air.Datagram():
@@ -212,7 +212,7 @@ class Modem:
         from gateway.wire.session import Send
 
         if isinstance(effect, Send):
-            self._note("up", self._network, effect.datagram)
+            self._note("up", self._network, effect.datagram, in_session=True)
             self._link.send(air.Datagram(self._number, air.SESSION_PORT, effect.datagram))
 
     def _drop_session(self, state: State, reason: str) -> None:
@@ -229,5 +229,12 @@ class Modem:
             self.state = state
             self._owner.announce("radio", state=state, reason=reason)
 
-    def _note(self, direction: str, bearer: str, payload: bytes) -> None:
-        self._owner.announce("air", bearer=bearer, direction=direction, size=len(payload), hex=payload.hex())
+    def _note(self, direction: str, bearer: str, payload: bytes, in_session: bool = False) -> None:
+        self._owner.announce(
+            "air",
+            bearer=bearer,
+            direction=direction,
+            in_session=in_session,
+            size=len(payload),
+            hex=payload.hex(),
+        )

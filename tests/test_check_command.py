@@ -192,3 +192,12 @@ def test_a_silent_server_is_given_up_on(serve_origin):
     code, lines = check("--timeout", "1", url)
     finished.set()
     assert (code, lines[0]) == (1, f"{url}: error: no whole answer came in 1 s")
+
+
+def test_a_link_from_the_sites_root_is_found_from_a_folder_above(commands):
+    (commands.folder / "news").mkdir()
+    (commands.folder / "index.hdml").write_text("<HDML VERSION=3.0><DISPLAY>Home</DISPLAY></HDML>")
+    (commands.folder / "news/today.hdml").write_text(
+        "<HDML VERSION=3.0><DISPLAY><ACTION TYPE=ACCEPT TASK=GO DEST=/index.hdml>News</DISPLAY></HDML>"
+    )
+    assert commands.run("phone-sim", "check", "news").returncode == 0

@@ -151,7 +151,7 @@ def _body(route: Route, body: bytes) -> object:
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         if not body.strip():
             raise errors.Invalid("body: empty; expected JSON") from None
-        if isinstance(error, UnicodeDecodeError) or b"\0" in body[:4]:
+        if "utf-8" in str(error).lower() or b"\0" in body[:4]:
             raise errors.Invalid("body: not UTF-8, which JSON must be") from None
         raise errors.Invalid(f"body: {error}") from None
 

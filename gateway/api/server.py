@@ -10,7 +10,7 @@ from http import HTTPStatus
 from typing import Any
 
 import httptools
-from twisted.internet import interfaces, protocol, task
+from twisted.internet import interfaces, protocol
 from twisted.python.failure import Failure
 from zope.interface import implementer
 
@@ -35,17 +35,17 @@ class HttpServer(protocol.ServerFactory):
         self.reactor, self.handler = reactor, handler
         self.connections: set[HttpConnection] = set()
         self._date = 0, b""
-        self._sweeper = task.LoopingCall(self._sweep)
-        self._sweeper.clock = reactor
+        self._sweeper: interfaces.IDelayedCall | None = None
 
     def buildProtocol(self, addr: interfaces.IAddress | None) -> "HttpConnection":
         return HttpConnection(self)
 
     def startFactory(self) -> None:
-        self._sweeper.start(_SWEEP, now=False)
+        self._sweeper = self.reactor.callLater(_SWEEP, self._sweep)
 
     def stopFactory(self) -> None:
-        self._sweeper.stop()
+        if self._sweeper and self._sweeper.active():
+            self._sweeper.cancel()
 
     def date_line(self) -> bytes:
         second = int(self.reactor.seconds())
@@ -54,6 +54,8 @@ class HttpServer(protocol.ServerFactory):
         return self._date[1]
 
     def _sweep(self) -> None:
+        self.stopFactory()
+        self.startFactory()
         for connection in list(self.connections):
             connection.sweep()
 

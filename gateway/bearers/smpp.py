@@ -10,9 +10,9 @@ from twisted.python.failure import Failure
 
 from gateway.bearers.device import Depot, Parcel
 from gateway.bearers.smpp_outbox import Part, SmsOutbox
-from gateway.bearers.smpp_settings import Smsc
 from gateway.core.clock import Clock
 from gateway.core.times import SECOND
+from gateway.smsc_config import Smsc
 from gateway.trace import Trace
 from gateway.wire import pcap, smpp, smpp_receipts
 from gateway.wire.smpp_link import Link, Request

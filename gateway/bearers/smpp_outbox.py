@@ -10,8 +10,8 @@ from collections.abc import Iterable
 import attrs
 
 from gateway.bearers.device import Depot, Parcel
-from gateway.bearers.smpp_settings import Smsc
 from gateway.core.times import SECOND
+from gateway.smsc_config import Smsc
 from gateway.wire import smpp, smpp_receipts, sms, wsp
 from gateway.wire.smpp_link import Link
 

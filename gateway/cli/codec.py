@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
-from gateway.core.text import printable
+from gateway.core.characters import printable
 from gateway.wire.errors import WireError
 
 if TYPE_CHECKING:

@@ -6,8 +6,8 @@ import click
 
 from gateway import __version__
 from gateway.cli import clients, codec, serve
+from gateway.core.characters import printable
 from gateway.core.errors import Refused
-from gateway.core.text import printable
 
 
 class _Group(click.Group):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gateway.core import times
-from gateway.core.text import columns, printable
+from gateway.core.characters import columns, printable
 
 if TYPE_CHECKING:
     from gateway.schema import Record

@@ -8,6 +8,7 @@ import attrs
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 from twisted.internet import defer, endpoints, error, interfaces, ssl, threads
+from twisted.protocols.tls import TLSMemoryBIOFactory
 from twisted.web.client import URI, BrowserLikePolicyForHTTPS
 from twisted.web.iweb import IAgentEndpointFactory
 from zope.interface import implementer
@@ -46,10 +47,8 @@ class Connector:
     def endpointForURI(self, uri: URI) -> interfaces.IStreamClientEndpoint:
         host = uri.host.decode()
         self._rule.check_name(host, uri.port)
-        endpoint = _CheckedEndpoint(self._reactor, self._rule, host, uri.port)
-        if uri.scheme == b"https":
-            return endpoints.wrapClientTLS(self._tls.creatorForNetloc(uri.host, uri.port), endpoint)
-        return endpoint
+        tls = self._tls.creatorForNetloc(uri.host, uri.port) if uri.scheme == b"https" else None
+        return _CheckedEndpoint(self._reactor, self._rule, host, uri.port, tls)
 
 
 @implementer(interfaces.IStreamClientEndpoint)
@@ -59,25 +58,26 @@ class _CheckedEndpoint:
     _rule: AllowRule
     _host: str
     _port: int
+    _tls: Any
 
     def connect(self, protocolFactory: interfaces.IProtocolFactory) -> defer.Deferred[interfaces.IProtocol]:
         return defer.ensureDeferred(self._connect(protocolFactory))
 
-    async def _connect(self, factory: interfaces.IProtocolFactory) -> interfaces.IProtocol:
+    async def _connect(self, factory: Any) -> Any:
+        if self._tls:  # Twisted's `wrapClientTLS` would time its writes on the global reactor.
+            factory = TLSMemoryBIOFactory(self._tls, True, factory, clock=self._reactor)
         problems: list[Exception] = []
         for address in await self._addresses():
             kind = endpoints.TCP6ClientEndpoint if address.version == 6 else endpoints.TCP4ClientEndpoint
             try:
                 self._rule.check_address(self._host, address, self._port)
-                connected: interfaces.IProtocol = await kind(self._reactor, str(address), self._port).connect(
-                    factory
-                )
+                connected = await kind(self._reactor, str(address), self._port).connect(factory)
             except Forbidden as refusal:
                 problems.append(refusal)
             except error.ConnectError as failure:
                 problems.insert(0, failure)  # Some address was allowed, so trying again may work.
             else:
-                return connected
+                return connected.wrappedProtocol if self._tls else connected
         raise problems[0]
 
     async def _addresses(self) -> list[Address]:

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from gateway import __version__
+from gateway.core.characters import printable
 from gateway.core.errors import Refused
-from gateway.core.text import printable
 from phone_sim.cli import phone, tools, ui
 from phone_sim.cli.options import phone_options
 from phone_sim.errors import PhoneError

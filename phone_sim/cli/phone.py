@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from gateway.core import urls
-from gateway.core.text import printable
+from gateway.core.characters import printable
 from phone_sim.cli import output
 from phone_sim.cli.options import chosen, phone_options, wants_json
 from phone_sim.errors import PhoneError

@@ -5,7 +5,7 @@ import json
 import attrs
 import click
 
-from gateway.core.text import printable
+from gateway.core.characters import printable
 from phone_sim.cli.options import chosen, phone_options, wants_json
 from phone_sim.cli.output import count
 from phone_sim.models import DEFAULT_MODEL, MODELS

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import attrs
 
-from phone_sim.hdml.characters import printable
+from gateway.core.characters import printable
 from phone_sim.hdml.deck import ACTION_KEYS
 from phone_sim.hdml.document import text_document
 from phone_sim.hdml.field import Field

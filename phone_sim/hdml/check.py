@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import attrs
 
-from phone_sim.hdml.characters import width
+from gateway.core.characters import width
 from phone_sim.hdml.charset import HDML, charset_of, declared_charset, media_type
 from phone_sim.hdml.deck import Action, Card, Deck, Destination
 from phone_sim.hdml.document import Document, url_charset
@@ -17,7 +17,7 @@ from phone_sim.hdml.parser import read
 from phone_sim.hdml.template import Variable, constant
 from phone_sim.hdml.urls import Address
 
-__all__ = ["Finding", "Link", "card_names", "check", "links"]
+__all__ = ["Finding", "Link", "check", "links"]
 
 LABEL_WIDTH = 5
 
@@ -29,7 +29,8 @@ class Link:
     line: int
     column: int
     url: str  # Absolute, with its fragment.
-    card: str = ""  # The fragment, unescaped, as `card_names` would give it.
+    card: str = ""  # The fragment, unescaped.
+    from_root: bool = False  # It was written from the root of its site, as in /index.hdml.
 
 
 def check(body: bytes, content_type: str, *, url: str, max_bytes: int | None = None) -> list[Finding]:
@@ -60,14 +61,9 @@ def links(body: bytes, content_type: str, *, url: str) -> list[Link]:
     for dest in sorted(_destinations(deck), key=lambda dest: dest.at):
         with suppress(BrowseError):  # `check` reports these.
             if (address := _address(document, dest)) and address.url != document.url:
-                found.append(Link(dest.at.line, dest.at.column, str(address), address.card))
+                from_root = (constant(dest.url) or "").startswith("/")
+                found.append(Link(dest.at.line, dest.at.column, str(address), address.card, from_root))
     return found
-
-
-def card_names(body: bytes, content_type: str, *, url: str = "") -> list[str]:
-    """The names that a link to this deck may use. `url` is accepted so that all three calls are alike."""
-    deck, _ = read(body, content_type)
-    return list(deck.named) if deck else []
 
 
 def _document(deck: Deck, content_type: str, url: str) -> Document:

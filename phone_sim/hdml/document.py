@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import attrs
 
+from gateway.core.characters import NBSP
 from phone_sim.hdml.bitmap import Bitmap, read_bitmap
-from phone_sim.hdml.characters import NBSP
 from phone_sim.hdml.charset import HDML, charset_of, decode, media_type
 from phone_sim.hdml.deck import Break, Card, Deck, Destination, Image, Node, Text
 from phone_sim.hdml.findings import START, BrowseError, DeckError
@@ -42,7 +42,10 @@ def read_document(page: Page) -> Document:
         if media == HDML:
             with suppress(DeckError):
                 return _deck(page)
-        raise BrowseError(f"the server answered with HTTP status {page.status}{_phrase(page.status)}")
+        problem = f"the server answered with HTTP status {page.status}{_phrase(page.status)}"
+        # This is how the gateway says why it could not fetch something.
+        said = page.body[:300].decode(errors="replace").strip() if media == "text/plain" else ""
+        raise BrowseError(f"{problem}: {said}" if said else problem)
     if media == HDML:
         return _deck(page)
     if media in ("text/html", "application/xhtml+xml"):

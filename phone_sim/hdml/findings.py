@@ -7,7 +7,7 @@ from typing import Literal
 
 import attrs
 
-from phone_sim.hdml.characters import printable
+from gateway.core.characters import printable
 
 Severity = Literal["error", "warning"]
 

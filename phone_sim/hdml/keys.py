@@ -6,7 +6,7 @@ from typing import Literal
 
 import attrs
 
-from phone_sim.hdml.characters import printable
+from gateway.core.characters import printable
 from phone_sim.hdml.deck import ACTION_KEYS
 from phone_sim.hdml.findings import quoted
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import attrs
 
-from phone_sim.hdml.characters import printable
+from gateway.core.characters import printable
 from phone_sim.hdml.findings import quoted
 
 MAX_LENGTH = 1024

@@ -8,7 +8,7 @@ from typing import get_args
 
 import attrs
 
-from phone_sim.hdml.characters import printable
+from gateway.core.characters import printable
 from phone_sim.hdml.charset import HDML, decode, media_type
 from phone_sim.hdml.deck import (
     ACTION_KEYS,

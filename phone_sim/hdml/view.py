@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
+from gateway.core.characters import NBSP, printable
 from phone_sim.hdml.bitmap import Bitmap
-from phone_sim.hdml.characters import NBSP, printable
 from phone_sim.hdml.deck import ACTION_KEYS, Destination, Task
 from phone_sim.hdml.field import Field
 from phone_sim.hdml.history import Place

@@ -11,11 +11,11 @@ import click
 from gateway.client import GatewayError, Record
 from gateway.core.notification import State
 from gateway.trace import Event
+from hdml_samples.server import Origin
 from hdml_samples.service import Samples
 from phone_sim.errors import PhoneError
 from phone_sim.hdml.screen import Screen
 from phone_sim.lab.loop import Loop
-from phone_sim.lab.origin import Origin
 from phone_sim.lab.rig import Gateway, Phone
 
 _WIDTH = 79

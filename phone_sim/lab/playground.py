@@ -15,13 +15,13 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from gateway.client import Client, GatewayError, Record
+from gateway.core.characters import printable
 from gateway.core.notification import Network
+from hdml_samples.server import Origin
 from hdml_samples.service import Samples
 from phone_sim.handset import Handset
-from phone_sim.hdml.characters import printable
 from phone_sim.home import Options
 from phone_sim.lab.loop import Loop
-from phone_sim.lab.origin import Origin
 from phone_sim.lab.rig import Gateway
 from phone_sim.ui import launch
 from phone_sim.ui.app import PhoneApp

@@ -55,7 +55,7 @@ def phone(gateway: Gateway) -> Phone:
 @pytest.fixture
 def serve_origin() -> Iterator[Callable[[WSGIApplication], str]]:
     """Serves a WSGI application on a free loopback port until the test ends, and gives its URL."""
-    from phone_sim.lab.origin import Origin
+    from hdml_samples.server import Origin
 
     with ExitStack() as started:
 

@@ -13,8 +13,8 @@ from textual.containers import Horizontal, Vertical
 from textual.widget import Widget
 from textual.widgets import Footer, Static
 
+from gateway.core.characters import printable
 from phone_sim.handset import Handset
-from phone_sim.hdml.characters import printable
 from phone_sim.ui.case import KEYBOARD, Case
 from phone_sim.ui.panels import AirPanel, CachePanel, CardPanel, Panel
 from phone_sim.ui.shell import Shell

@@ -3,8 +3,8 @@
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import suppress
 
+from gateway.core.characters import width
 from phone_sim.handset import Handset
-from phone_sim.hdml.characters import width
 from phone_sim.hdml.keys import KeysError
 from phone_sim.hdml.screen import Screen, Span
 from phone_sim.ui.cards import Card

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable, Sequence
 
 import attrs
 
+from gateway.core.characters import NBSP, printable
 from gateway.core.inbox import Entry
-from phone_sim.hdml.characters import NBSP, printable
 from phone_sim.hdml.keys import KEYPAD
 from phone_sim.hdml.lines import Run
 from phone_sim.hdml.screen import Row, Span

@@ -8,8 +8,8 @@ from rich.text import Text
 from textual.widget import Widget
 
 from gateway.core import times
+from gateway.core.characters import chunks, printable
 from phone_sim.handset import Handset
-from phone_sim.hdml.characters import chunks, printable
 from phone_sim.ui.display import fitted
 from phone_sim.ui.shell import Shell
 from phone_sim.ui.traffic import Traffic, path

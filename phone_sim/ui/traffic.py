@@ -48,7 +48,7 @@ class Traffic:
         try:
             if event["bearer"] == "sms":
                 return self._sms(payload)
-            if _is_connectionless(event, payload):
+            if not event["in_session"]:
                 return _wsp(payload[1:])
             return ", ".join(_wtp(wtp.decode(each)) for each in wtp.split(payload))
         except WireError as error:
@@ -69,17 +69,6 @@ def path(url: str) -> str:
     except ValueError:
         return url
     return (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
-
-
-def _is_connectionless(event: Event, payload: bytes) -> bool:
-    """The event names no port, and a push's transaction id can look like the start of WTP."""
-    if (event["bearer"], event["direction"]) != ("packet", "down") or payload[1:2] != bytes([wsp.PUSH]):
-        return False
-    try:
-        push = wsp.decode(payload[1:])
-    except WireError:
-        return False
-    return isinstance(push, wsp.Push) and media.bare(push.content_type) in documents.BINARY_TYPES
 
 
 def _wtp(pdu: wtp.Pdu) -> str:

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from gateway.bearers.smpp_settings import Smsc
 from gateway.config import Settings
+from gateway.smsc_config import Smsc
 from tests.bearers.centre import Centre
 from tests.bearers.handset import Handset
 

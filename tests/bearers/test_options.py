@@ -8,9 +8,9 @@ import sys
 import pytest
 
 from gateway import config, daemon
-from gateway.bearers.smpp_settings import Smsc
 from gateway.client import Client
 from gateway.core.errors import Invalid
+from gateway.smsc_config import Smsc
 from tests.bearers.waiting import ended
 
 SERVE = [sys.executable, "-c", "from gateway.cli.main import main; main()", "serve", "--port", "0"]

@@ -1,6 +1,6 @@
 import pytest
 
-from phone_sim.hdml.check import Link, card_names, check, links
+from phone_sim.hdml.check import Link, check, links
 from tests.hdml.fakes import HDML, SITE, deck, display
 from tests.outside import corpus
 
@@ -88,8 +88,10 @@ def test_the_content_type_is_checked():
 def test_links_are_the_static_destinations_in_other_decks():
     entries = "".join(f"\n<CE TASK=GO DEST={dest}>" for dest in ("b#x", "#y", "$v", "mailto:x", "/c"))
     body = deck(f"<CHOICE NAME=y>{entries}</CHOICE>{display(name='z')}").encode()
-    assert links(body, HDML, url=SITE) == [Link(2, 13, SITE + "b#x", "x"), Link(6, 13, SITE + "c")]
-    assert card_names(body, HDML) == ["y", "z"]
+    assert links(body, HDML, url=SITE) == [
+        Link(2, 13, SITE + "b#x", "x"),
+        Link(6, 13, SITE + "c", from_root=True),
+    ]
 
 
 def test_real_decks_pass():

@@ -28,6 +28,7 @@ def packet(pdu, **fields):
 def test_a_datagram_becomes_a_line(payload, line):
     traffic = Traffic()
     fields = {"bearer": "packet", "direction": "down", "size": len(payload), "hex": payload.hex()}
-    traffic.hear({"time": "2030-01-31T09:00:00Z", "event": "air", **fields})
+    in_session = not line.startswith(("SI", "SL", "CO", "WSP Push"))
+    traffic.hear({"time": "2030-01-31T09:00:00Z", "event": "air", "in_session": in_session, **fields})
     [message] = traffic.newest_first()
     assert message.text.startswith(line)

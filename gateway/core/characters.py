@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 NBSP = "\xa0"
 
@@ -46,6 +46,17 @@ def window(text: str, start: int, stop: int) -> str:
             kept.append(" " * (min(right, stop) - max(left, start)))
         left = right
     return "".join(kept)
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Rows of users' text as aligned, printable lines."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    # One very long cell should not push every row's next column off the screen.
+    widths = [min(max(map(width, column)), 60) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join(cell + " " * (room - width(cell)) for cell, room in zip(row, widths, strict=True)).rstrip()
+        for row in cells
+    ]
 
 
 def _cells(character: str) -> int:

@@ -1,0 +1,164 @@
+"""Starting servers, loading them, and printing ratios. All traffic goes to 127.0.0.1."""
+
+import os
+import re
+import shutil
+import socket
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from gateway.client import Client
+
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+CONNECTIONS = 64
+
+
+class Server(NamedTuple):
+    pids: Sequence[int]
+    port: int
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    def cpu_seconds(self) -> float:
+        stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in self.pids]
+        return sum(int(stat[11]) + int(stat[12]) for stat in stats) / os.sysconf("SC_CLK_TCK")
+
+    def resident_bytes(self) -> int:
+        pages = sum(int(Path(f"/proc/{pid}/statm").read_text().split()[1]) for pid in self.pids)
+        return pages * os.sysconf("SC_PAGE_SIZE")
+
+
+class Load(NamedTuple):
+    requests: int
+    seconds: float
+    p99: float  # Milliseconds.
+    cpu: float  # The server's, in microseconds a request.
+
+    @property
+    def rate(self) -> float:
+        return self.requests / self.seconds
+
+
+def program(name: str) -> str:
+    """On PATH, or named by the environment variable of the same name in capitals."""
+    found = shutil.which(os.environ.get(name.upper(), name), path=f"{os.environ['PATH']}:/usr/sbin")
+    return found or sys.exit(f"this benchmark needs {name}; see docs/performance.md")
+
+
+def free_port(kind: int = socket.SOCK_STREAM) -> int:
+    with socket.socket(type=kind) as probe:
+        probe.bind(("127.0.0.1", 0))
+        return int(probe.getsockname()[1])
+
+
+@contextmanager
+def scratch() -> Iterator[Path]:
+    """Under the current folder, since /tmp may be in memory, where a sync costs nothing."""
+    with tempfile.TemporaryDirectory(prefix=".benchmark-", dir=".") as folder:
+        yield Path(folder).absolute()
+
+
+@contextmanager
+def process(
+    arguments: Sequence[object], folder: Path, port: int, patience: float = 10
+) -> Iterator[subprocess.Popen[bytes]]:
+    """Run a program for the length of the block, from when it listens on the TCP port."""
+    log = folder / f"{Path(str(arguments[0])).name}.log"
+    with log.open("wb") as output:
+        # An empty environment, so that no setting of the user's can send anything elsewhere.
+        running = subprocess.Popen(
+            list(map(str, arguments)), cwd=folder, stdout=output, stderr=output, env={}
+        )
+    try:
+        give_up = time.monotonic() + 120
+        while f":{port:04X} 00000000:0000 0A" not in Path("/proc/net/tcp").read_text():
+            if running.poll() is not None or time.monotonic() > give_up:
+                sys.exit(f"{arguments[0]} did not start:\n{log.read_text()}")
+            time.sleep(0.01)
+        yield running
+    finally:
+        running.terminate()
+        try:
+            running.wait(patience)
+        except subprocess.TimeoutExpired:
+            running.kill()
+            running.wait()
+
+
+@contextmanager
+def gateway(folder: Path, *options: object) -> Iterator[Server]:
+    port = free_port()
+    with process([SCRIPTS / "wapgate", "serve", "--port", port, *options], folder, port) as running:
+        with Client(f"127.0.0.1:{port}", timeout=120) as client:
+            client.info()
+        yield Server([running.pid], port)
+
+
+def wrk(server: Server, folder: Path, script: str, seconds: int, connections: int = CONNECTIONS) -> Load:
+    """`script` is Lua that defines `request`. Any refusal or socket error ends the benchmark."""
+    (folder / "load.lua").write_text(script)
+    options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=10s", "--latency", "-s", "load.lua"]
+    cpu = server.cpu_seconds()
+    report = subprocess.check_output([program("wrk"), *options, server.url], cwd=folder, text=True)
+    cpu = server.cpu_seconds() - cpu
+    found = re.search(r"99%\s+([\d.]+)(us|ms|s).*?(\d+) requests in ([\d.]+)s", report, re.DOTALL)
+    if not found or "Non-2xx" in report or "Socket errors" in report:
+        sys.exit(f"some requests failed:\n{report}")
+    p99 = float(found[1]) * {"us": 0.001, "ms": 1, "s": 1000}[found[2]]
+    return Load(int(found[3]), float(found[4]), p99, cpu / int(found[3]) * 1e6)
+
+
+def send_all(server: Server, requests: Sequence[tuple[str, str, bytes]]) -> tuple[float, list[bytes]]:
+    """Each request once, 64 at a time. Gives the seconds that took, and the answers' bodies."""
+    raw = [
+        b"%b %b HTTP/1.1\r\nContent-Length: %d\r\n\r\n%b" % (method.encode(), path.encode(), len(body), body)
+        for method, path, body in requests
+    ]
+    peers = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(CONNECTIONS)]
+    for peer in peers:  # Accepting a connection is not what is being timed.
+        peer.sendall(b"GET /healthz HTTP/1.1\r\n\r\n")
+        _read_answer(peer)
+    answers, started = [], time.perf_counter()
+    for first in range(0, len(raw), CONNECTIONS):
+        wave = list(zip(peers, raw[first : first + CONNECTIONS], strict=False))
+        for peer, request in wave:
+            peer.sendall(request)
+        answers += [_read_answer(peer) for peer, _ in wave]
+    seconds = time.perf_counter() - started
+    for peer in peers:
+        peer.close()
+    return seconds, answers
+
+
+def _read_answer(peer: socket.socket) -> bytes:
+    answer = peer.recv(1 << 20)
+    while not answer.endswith((b"}\n", b"]\n")):
+        answer += peer.recv(1 << 20) or sys.exit("the gateway hung up")
+    if not answer.startswith(b"HTTP/1.1 20"):
+        sys.exit(f"a request failed: {answer.decode()}")
+    return answer.partition(b"\r\n\r\n")[2]
+
+
+def compare(measure: str, ours: Sequence[float], theirs: Sequence[float], unit: str, baseline: str) -> None:
+    """One row: the medians, and the median and range of the rounds' ratios."""
+    ratios = [mine / other for mine, other in zip(ours, theirs, strict=True)]
+    print(
+        f"{measure:44} {_figure(ours):>7} {unit:3} {baseline:>15} {_figure(theirs):>7}"
+        f"  {statistics.median(ratios):5.2f}x ({min(ratios):.2f}-{max(ratios):.2f})",
+        flush=True,
+    )
+
+
+def _figure(values: Sequence[float]) -> str:
+    median = statistics.median(values)
+    return f"{median:,.0f}" if median >= 100 else f"{median:.1f}"

@@ -1,0 +1,141 @@
+"""PAP pushes accepted and delivered a second, beside Kannel, with the same load and the same sink.
+
+Kannel's ports are fixed and some listen on every interface, so this runs in a network namespace of
+its own that has only loopback.
+"""
+
+import re
+import socket
+import struct
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from pathlib import Path
+
+from benchmarks.harness import Load, Server, compare, gateway, process, program, scratch, wrk
+
+ROUNDS, SECONDS = 5, 5
+_PUSH_PORT, _SMSC_PORT, _PAP_PORT, _BOX_PORT = 2948, 23011, 23080, 23002
+
+_ADDRESSES = {"UDP": "127.0.0.1/TYPE=IPv4", "SMPP": "+15555550100/TYPE=PLMN"}
+# Every push has its own push-id, si-id and link, so nothing coalesces and no cache of ours helps.
+_LOAD = r"""
+local n = 0
+local headers = {["Content-Type"] = 'multipart/related; boundary=b; type="application/xml"'}
+request = function()
+  n = n + 1
+  return wrk.format("POST", "/wappush?username=bench&password=bench", headers,
+    '--b\r\nContent-Type: application/xml\r\n\r\n<pap><push-message push-id="' .. n ..
+    '"><address address-value="WAPPUSH=ADDRESS@localhost"/></push-message></pap>\r\n' ..
+    '--b\r\nContent-Type: text/vnd.wap.si\r\n\r\n<si><indication href="http://127.0.0.1/' .. n ..
+    '" si-id="' .. n .. '">Hello #' .. n .. '</indication></si>\r\n--b--\r\n')
+end
+"""
+_MARK = re.compile(rb"Hello #(\d+)")
+_OURS = f'[smsc]\nurl = "smpp://bench:bench@127.0.0.1:{_SMSC_PORT}"\nsender = "1234"\nwindow = 1000\nreceipts = false\n'
+
+
+class Sink:
+    """A handset's push port or an SMS centre, counting distinct pushes."""
+
+    def __init__(self, bearer: str) -> None:
+        self.seen: set[bytes] = set()
+        self.ready = threading.Event()
+        if bearer == "UDP":
+            self._socket = socket.socket(type=socket.SOCK_DGRAM)
+            self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 24)
+            self._socket.bind(("127.0.0.1", _PUSH_PORT))
+            self.ready.set()
+        else:
+            self._socket = socket.create_server(("127.0.0.1", _SMSC_PORT))
+        self._thread = threading.Thread(
+            target=self._datagrams if bearer == "UDP" else self._centre, daemon=True
+        )
+        self._thread.start()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)  # It wakes the thread.
+        self._thread.join(10)
+        self._socket.close()
+
+    def _datagrams(self) -> None:
+        while datagram := self._socket.recv(2048):
+            self.seen.update(_MARK.findall(datagram))
+
+    def _centre(self) -> None:
+        with suppress(OSError), self._socket.accept()[0] as link:
+            link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            data = b""
+            while more := link.recv(1 << 20):
+                data, start, answers = data + more, 0, []
+                while len(data) - start >= 16:
+                    length, command, _, sequence = struct.unpack_from("!4I", data, start)
+                    if start + length > len(data):
+                        break
+                    start += length
+                    body = b"%d\0" % sequence if command in (0x04, 0x09) else b""  # submit_sm, bind.
+                    if command < 0x80000000:
+                        answers.append(
+                            struct.pack("!4I", 16 + len(body), command | 0x80000000, 0, sequence) + body
+                        )
+                self.seen.update(_MARK.findall(data, 0, start))
+                data = data[start:]
+                link.sendall(b"".join(answers))
+                self.ready.set()
+
+
+@contextmanager
+def _kannel(folder: Path, bearer: str) -> Iterator[Server]:
+    options = ["-v", "4", Path(__file__).with_name("kannel.conf")]
+    with (
+        process([program("bearerbox"), *options], folder, _BOX_PORT, patience=1) as bearerbox,
+        process([program("wapbox"), *options], folder, _PAP_PORT, patience=1) as wapbox,
+    ):
+        yield Server([bearerbox.pid, wapbox.pid], _PAP_PORT)
+
+
+def _ours(folder: Path, bearer: str) -> AbstractContextManager[Server]:
+    (folder / "wapgate.toml").write_text(_OURS if bearer == "SMPP" else "")
+    return gateway(folder, "--config", "wapgate.toml")
+
+
+def _run(start: Callable[[Path, str], AbstractContextManager[Server]], bearer: str, connections: int) -> Load:
+    """Counts only what had reached the sink when the load stopped."""
+    sink = Sink(bearer)
+    with scratch() as folder, start(folder, bearer) as server:
+        if not sink.ready.wait(10):
+            sys.exit("nothing bound to the SMS centre")
+        time.sleep(0.5)  # Kannel's boxes find each other.
+        load = wrk(server, folder, _LOAD.replace("ADDRESS", _ADDRESSES[bearer]), SECONDS, connections)
+        delivered = min(len(sink.seen), load.requests)
+        time.sleep(0.5)
+        if len(sink.seen) < load.requests:
+            print(f"({start.__name__[1:]}: {load.requests - len(sink.seen)} pushes never reached the sink)")
+    sink.close()
+    return load._replace(requests=delivered)
+
+
+def measure() -> None:
+    for bearer, connections, rounds in ("UDP", 64, ROUNDS), ("SMPP", 64, ROUNDS), ("UDP", 1, 3):
+        runs = [[_run(start, bearer, connections) for start in (_ours, _kannel)] for _ in range(rounds)]
+        for name, field, unit in (
+            (f"PAP pushes delivered by {bearer}, {connections} at once", "rate", "/s"),
+            ("  p99 latency", "p99", "ms"),
+            ("  CPU for each", "cpu", "µs"),
+        ):
+            compare(name, *([getattr(run[side], field) for run in runs] for side in (0, 1)), unit, "Kannel")
+
+
+def main() -> None:
+    inside = f'{program("ip")} link set lo up && exec "$0" -c "from benchmarks.pap import measure; measure()"'
+    subprocess.run(
+        [program("unshare"), "--map-root-user", "--net", "sh", "-c", inside, sys.executable], check=True
+    )
+
+
+if __name__ == "__main__":
+    main()
