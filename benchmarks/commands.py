@@ -1,11 +1,14 @@
 """Whole one-shot commands beside importing Twisted's reactor, and the pytest fixtures' cost."""
 
+import compileall
 import re
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import gateway as gateway_package
+import phone_sim
 from benchmarks.harness import SCRIPTS, compare, gateway, scratch
 from gateway.client import Client
 from hdml_samples.server import Origin
@@ -29,6 +32,8 @@ def _milliseconds(*arguments: object, folder: Path) -> float:
 
 
 def _start_up() -> None:
+    for package in gateway_package, phone_sim:  # As installing does. An editable install may not have.
+        compileall.compile_dir(package.__path__[0], quiet=1)
     with scratch() as folder, gateway(folder) as server, Client(server.url) as client:
         origin = Origin(Samples(client))
         phone = [SCRIPTS / "phone-sim", "--gateway", server.url, "--state", folder]

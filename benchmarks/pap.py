@@ -35,7 +35,13 @@ request = function()
 end
 """
 _MARK = re.compile(rb"Hello #(\d+)")
-_OURS = f'[smsc]\nurl = "smpp://bench:bench@127.0.0.1:{_SMSC_PORT}"\nsender = "1234"\nwindow = 1000\nreceipts = false\n'
+_OURS = f"""
+[smsc]
+url = "smpp://bench:bench@127.0.0.1:{_SMSC_PORT}"
+sender = "1234"
+window = 1000
+receipts = false
+"""
 
 
 class Sink:

@@ -19,12 +19,18 @@ from gateway.schema import MAX_BATCH
 
 SMALL, LARGE = 1000, 1_000_000
 ROUNDS, OPERATIONS = 40, 320
+_EXPIRIES = 2 * ROUNDS * OPERATIONS
 _PATH = "/v1/notifications"
 _HOUR, _LONG = 3600, 50 * 24 * 3600
 
 
 class _Id(msgspec.Struct):
     id: str
+
+
+def _dying(hour: int) -> list[int]:
+    """TTLs that end within an hour: one after another, as on a real clock, or in odd hours all together."""
+    return [_HOUR] * OPERATIONS if hour % 2 else list(range(1, OPERATIONS + 1))
 
 
 class Population:
@@ -36,14 +42,14 @@ class Population:
         self._chance, self._serials = random.Random(size), itertools.count()
         self.costs: dict[str, list[float]] = defaultdict(list)
         # In the large queue, those that will expire in each round lie scattered among the rest.
-        self._planted = size >= 10 * ROUNDS * OPERATIONS
-        hours = [1 + n // OPERATIONS for n in range(ROUNDS * OPERATIONS if self._planted else 0)]
-        hours += [0] * (size - len(hours))
-        self._chance.shuffle(hours)
+        self._planted = size > 10 * _EXPIRIES
+        ttls = [ttl + hour * _HOUR for hour in range(2 * ROUNDS * self._planted) for ttl in _dying(hour)]
+        ttls += [0] * (size - len(ttls))
+        self._chance.shuffle(ttls)
         keys = [self._new_key(n % self.subscribers) for n in range(size)]
         self._chance.shuffle(keys)
-        ids = self._load([self._body(key, hour * _HOUR) for key, hour in zip(keys, hours, strict=True)])
-        self._lasting = [(id, key) for id, key, hour in zip(ids, keys, hours, strict=True) if not hour]
+        ids = self._load([self._body(key, ttl) for key, ttl in zip(keys, ttls, strict=True)])
+        self._lasting = [(id, key) for id, key, ttl in zip(ids, keys, ttls, strict=True) if not ttl]
 
     def play_round(self) -> None:
         self._submit("replace", [key for _, key in self._take()])
@@ -52,18 +58,20 @@ class Population:
         drawn = self._chance.sample(self._lasting, OPERATIONS)
         self._time("status", [("GET", f"{_PATH}/{id}", b"") for id, _ in drawn])
         self._time(
-            "list a subscriber's newest",
+            "list by subscriber",
             [("GET", f"{_PATH}?limit=5&subscriber=s{key[0]}", b"") for _, key in drawn],
         )
 
-        self._load([self._body(key, 0 if self._planted else _HOUR) for key in self._new_keys()])
-        started = time.perf_counter()
-        self._client.advance(_HOUR)
-        self.costs["expiry"].append((time.perf_counter() - started) / OPERATIONS * 1e6)
+        for hour, name in enumerate(["expiry", "expiry at one instant"]):
+            ttls = [0] * OPERATIONS if self._planted else _dying(hour)
+            self._load([self._body(key, ttl) for key, ttl in zip(self._new_keys(), ttls, strict=True)])
+            started = time.perf_counter()
+            self._client.advance(_HOUR)
+            self.costs[name].append((time.perf_counter() - started) / OPERATIONS * 1e6)
 
     def check_size(self) -> None:
         metrics = urllib3.request("GET", f"{self._server.url}/metrics").data.decode()
-        expired = f'wapgate_finished_total{{state="expired"}} {ROUNDS * OPERATIONS}.0'
+        expired = f'wapgate_finished_total{{state="expired"}} {_EXPIRIES}.0'
         [waiting] = [line.split()[1] for line in metrics.splitlines() if line.startswith("wapgate_waiting ")]
         if float(waiting) != self._size or expired not in metrics:
             sys.exit(f"the queue did not behave as planned:\n{metrics}")

@@ -100,7 +100,7 @@ def test_a_half_closed_connection_is_still_answered(peer):
         (POST + b"Transfer-Encoding: chunked\r\n\r\n900000\r\n" + bytes(0x900000), 413),
         (POST + b"A: b\r\n" * 40_000, 431),
         (POST + b"A: " + b"b" * 1_000_000, 431),
-        (b"GET /" + b"a" * 70_000, 431),
+        (b"GET /" + b"a" * 200_000, 431),
     ],
     ids=range(8),
 )

@@ -23,6 +23,7 @@ PATIENCE = 120  # Seconds that a client may take over one request, or between tw
 
 _SWEEP = 15
 _MAX_PIPELINED = 32
+_MAX_REPEATED_HEADER = 8192
 _STATUS_LINES = {status: f"HTTP/1.1 {status} {status.phrase}\r\n".encode() for status in HTTPStatus}
 
 Handler = Callable[[Request, Callable[[Response], None]], None]  # It responds once, now or later.
@@ -68,8 +69,7 @@ class _Rejected(Exception):
 @implementer(interfaces.IHalfCloseableProtocol, interfaces.IPushProducer)
 class HttpConnection(protocol.Protocol):
     transport: Any
-    _head_size: int | None  # None once the head is complete.
-    _unparsed: int
+    _body: bytearray | None  # None until the head is complete.
 
     def __init__(self, server: HttpServer) -> None:
         self._server = server
@@ -124,12 +124,10 @@ class HttpConnection(protocol.Protocol):
     def dataReceived(self, data: bytes) -> None:
         while self._reading:
             try:
-                in_head = self._head_size is not None and self._url
+                unfinished = self._headers if self._url else None
                 self._parser.feed_data(data)
-                if self._head_size is not None:
-                    # The parser keeps a header to itself until it ends, so count what went in.
-                    self._unparsed = self._unparsed + len(data) if in_head and self._url else 0
-                    self._count_head(0)
+                if unfinished is self._headers:  # All of this piece belongs to one request.
+                    self._count(len(data))
             except httptools.HttpParserUpgrade as upgrade:
                 data = self._declined_upgrade + data[upgrade.args[0] :]
                 self._parser = httptools.HttpRequestParser(self)
@@ -148,19 +146,18 @@ class HttpConnection(protocol.Protocol):
 
     def on_url(self, piece: bytes) -> None:
         self._url += piece
-        self._count_head(len(piece))
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if self._head_size is None:  # A trailer.
-            self.on_body(b"", len(name) + len(value))
-            return
-        name, headers = name.lower(), self._headers
-        headers[name] = headers[name] + b", " + value.rstrip() if name in headers else value.rstrip()
-        self._unparsed = 0
-        self._count_head(len(name) + len(value))
+        if self._body is None:  # Else it is a trailer.
+            name, value, headers = name.lower(), value.rstrip(), self._headers
+            if name in headers:
+                value = headers[name] + b", " + value
+                if len(value) > _MAX_REPEATED_HEADER:
+                    raise _Rejected(431, f"a repeated header is over {_MAX_REPEATED_HEADER} bytes in all")
+            headers[name] = value
 
     def on_headers_complete(self) -> None:
-        self._head_size = None
+        self._body = bytearray()
         length = self._headers.get(b"content-length")
         if length and int(length) > MAX_BODY:
             raise _too_large()
@@ -168,10 +165,10 @@ class HttpConnection(protocol.Protocol):
         if expects and expects.lower() == b"100-continue" and not self._waiting and not self._is_old():
             self._send(b"HTTP/1.1 100 Continue\r\n\r\n")
 
-    def on_body(self, piece: bytes, overhead: int = 0) -> None:
-        self._body.append(piece)
-        self._body_size += len(piece) + overhead
-        if self._body_size > MAX_BODY:
+    def on_body(self, piece: bytes) -> None:
+        assert self._body is not None
+        self._body += piece
+        if len(self._body) > MAX_BODY:
             raise _too_large()
 
     def on_message_complete(self) -> None:
@@ -189,8 +186,9 @@ class HttpConnection(protocol.Protocol):
             path, _, query = self._url.partition(b"?")
             if not path.startswith(b"/"):
                 path = b"/" + b"".join(path.split(b"/", 3)[3:])
-            request = Request(method.decode(), path, query, headers, b"".join(self._body))
-            self._take(request, keep=parser.should_keep_alive())
+            request = Request(method.decode(), path, query, headers, bytes(self._body or b""))
+            keep = parser.should_keep_alive()
+            self._take(request, keep, old=(not keep or b"connection" in headers) and self._is_old())
         self._start_request()
 
     # From the server, and from handlers that stream.
@@ -224,21 +222,22 @@ class HttpConnection(protocol.Protocol):
     def _start_request(self) -> None:
         self._url = b""
         self._headers: dict[bytes, bytes] = {}
-        self._body: list[bytes] = []
-        self._head_size = 0
-        self._unparsed = self._body_size = 0
+        self._body = None
+        self._received = 0
 
-    def _count_head(self, size: int) -> None:
-        assert self._head_size is not None
-        self._head_size += size
-        if self._head_size > MAX_HEAD or self._unparsed > 2 * MAX_HEAD:
+    def _count(self, size: int) -> None:
+        """The parser keeps a header or trailer to itself until it ends, so bound what goes in."""
+        self._received += size
+        if self._body is None and self._received > MAX_HEAD:
             raise _Rejected(431, f"the request line and headers are over {MAX_HEAD} bytes")
+        if self._received > 2 * MAX_BODY:
+            raise _too_large()
 
     def _is_old(self) -> bool:
         return self._parser.get_http_version() != "1.1"
 
-    def _take(self, work: Request | Response, keep: bool) -> None:
-        self._waiting.append((work, keep, self._is_old()))
+    def _take(self, work: Request | Response, keep: bool, old: bool = False) -> None:
+        self._waiting.append((work, keep, old))
         self._reading = keep
         if len(self._waiting) > _MAX_PIPELINED and not self._throttled:
             self._throttled = True

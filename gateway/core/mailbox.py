@@ -28,6 +28,10 @@ _TIME_SHIFT = _NUMBER_BITS + 2
 _NUMBER_MASK = (1 << _NUMBER_BITS) - 1
 
 
+def due_at(deadline: int) -> int:
+    return deadline >> _TIME_SHIFT
+
+
 class Mailbox(Struct, gc=False):
     subscriber: str
     live: dict[int, Notification] = field(default_factory=dict)  # Scheduled and pending, by number.
@@ -99,11 +103,9 @@ class Mailbox(Struct, gc=False):
 
     # What time does.
 
-    @property
-    def deadline(self) -> int | None:
-        while self._deadlines and not self._applies(self._deadlines[0]):
-            heapq.heappop(self._deadlines)
-        return self._deadlines[0] >> _TIME_SHIFT if self._deadlines else None
+    def next_deadline(self) -> int | None:
+        """Perhaps too early. It sorts by time, no other mailbox has the same, and `due_at` reads it."""
+        return self._deadlines[0] if self.live else None
 
     def advance(self, now: int, changes: Changes, most: int = -1) -> int:
         """Handle what has fallen due, each thing as of its own instant, and count it."""
@@ -122,6 +124,10 @@ class Mailbox(Struct, gc=False):
             else:
                 self._retry(notification, at)
         return handled
+
+    def drop_stale_deadlines(self) -> None:
+        while self._deadlines and not self._applies(self._deadlines[0]):
+            heapq.heappop(self._deadlines)
 
     # What devices do.
 

@@ -69,7 +69,7 @@ class Content(Struct, frozen=True, gc=False, omit_defaults=True):
     pap: PapOrigin | None = None
 
 
-class Notification(Struct, gc=False, kw_only=True):
+class Notification(Struct, gc=False):
     service: str
     subscriber: str
     key: str | None  # What it coalesces by in its mailbox: usually the normalised URL.
@@ -92,11 +92,12 @@ class Notification(Struct, gc=False, kw_only=True):
 
     @property
     def enters_at(self) -> int:
-        return self.created_at if self.send_at is None else self.send_at
+        return self.send_at or self.created_at
 
     @property
     def expires_at(self) -> int:
-        return min(self.enters_at + self.ttl, END_OF_TIME)
+        at = (self.send_at or self.created_at) + self.ttl
+        return at if at < END_OF_TIME else END_OF_TIME
 
     @property
     def pushed_invalidation(self) -> Scope | None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from sortedcontainers import SortedList
 
 from gateway.core.changes import Changes
-from gateway.core.mailbox import Mailbox
+from gateway.core.mailbox import Mailbox, due_at
 from gateway.core.notification import Notification
 from gateway.core.routes import Allowance, Route
 from gateway.core.stamps import Stamps
@@ -21,12 +21,13 @@ class Queue:
         self.allowances: list[Allowance] = []
         # A mailbox is filed no later than its deadline. Looking too early is harmless, so it is
         # filed anew only when its deadline comes forward.
-        self._agenda: SortedList[tuple[int, str]] = SortedList()
+        self._agenda: SortedList[int] = SortedList()
+        self._filed: dict[int, Mailbox] = {}
         self._opened: dict[str, Mailbox] = {}
 
     @property
     def deadline(self) -> int | None:
-        return self._agenda[0][0] if self._agenda else None
+        return due_at(self._agenda[0]) if self._agenda else None
 
     def open(self, subscriber: str, now: int, changes: Changes) -> Mailbox:
         mailbox = self._mailbox(subscriber)
@@ -36,10 +37,13 @@ class Queue:
     def advance(self, now: int, changes: Changes, most: int) -> None:
         """Handle up to `most` things that have fallen due."""
         agenda = self._agenda
-        while most > 0 and agenda and agenda[0][0] <= now:
-            mailbox = self._mailbox(agenda.pop(0)[1])
-            mailbox.filed_under = None
-            most -= mailbox.advance(now, changes, most) or 1
+        while most > 0 and agenda and due_at(agenda[0]) <= now:
+            mailbox = self._filed.pop(agenda.pop(0))
+            self._opened[mailbox.subscriber], mailbox.filed_under = mailbox, None
+            handled = mailbox.advance(now, changes, most)
+            if not handled:
+                mailbox.drop_stale_deadlines()
+            most -= handled or 1
 
     def close(self, now: int, changes: Changes) -> None:
         """Start deliveries in the mailboxes that were opened, and file them again."""
@@ -70,7 +74,7 @@ class Queue:
         for mailbox in self._opened.values():
             if mailbox.delivery is None and mailbox.live and (route := self.find_route(mailbox.subscriber)):
                 mailbox.attach(route.bearer, changes, route)
-            if mailbox.delivery and ((deadline := mailbox.deadline) is None or deadline > now):
+            if mailbox.delivery and ((deadline := mailbox.next_deadline()) is None or due_at(deadline) > now):
                 mailbox.dispatch(now, changes)
             self._file(mailbox)
         self._opened.clear()
@@ -83,12 +87,14 @@ class Queue:
         return mailbox
 
     def _file(self, mailbox: Mailbox) -> None:
-        deadline, filed = mailbox.deadline, mailbox.filed_under
+        deadline, filed = mailbox.next_deadline(), mailbox.filed_under
         if deadline is None or filed is None or deadline < filed:
             if filed is not None:
-                self._agenda.remove((filed, mailbox.subscriber))
+                self._agenda.remove(filed)
+                del self._filed[filed]
             if deadline is not None:
-                self._agenda.add((deadline, mailbox.subscriber))
+                self._agenda.add(deadline)
+                self._filed[deadline] = mailbox
             mailbox.filed_under = deadline
         if deadline is None and (mailbox.delivery is None or mailbox.delivery.route):
             del self.mailboxes[mailbox.subscriber]

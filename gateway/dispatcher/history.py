@@ -21,7 +21,8 @@ class History:
 
     def start(self) -> None:
         """Call with the queue loaded and before its first turn."""
-        self._live_at_start = sum(box.count().total() for box in self._parts.queue.mailboxes.values())
+        mailboxes = self._parts.queue.mailboxes.values()
+        self._live_at_start = sum(bool(n.service) for box in mailboxes for n in box.live.values())
         self._prune_after(self._parts.store.notifications.oldest_finish())
 
     @property

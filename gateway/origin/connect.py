@@ -71,7 +71,7 @@ class _CheckedEndpoint:
             kind = endpoints.TCP6ClientEndpoint if address.version == 6 else endpoints.TCP4ClientEndpoint
             try:
                 self._rule.check_address(self._host, address, self._port)
-                connected = await kind(self._reactor, str(address), self._port).connect(factory)
+                connected: Any = await kind(self._reactor, str(address), self._port).connect(factory)
             except Forbidden as refusal:
                 problems.append(refusal)
             except error.ConnectError as failure:

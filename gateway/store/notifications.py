@@ -13,10 +13,11 @@ from gateway.store.database import Database, Row
 _BLOCK_BITS = 11  # As in the index notifications_by_subscriber.
 _SLICE = 16 << _BLOCK_BITS  # How many numbers one step of a search covers.
 
-_COLUMNS = (
-    "number, service, subscriber, key, content, ttl, created_at, send_at, sequence, replaces, owed_until,"
-    " attempts, stamp, state, reason, finished_at, replaced_by, reference, handed_over"
+_OWN_COLUMNS = (  # In the order of `Notification`'s fields.
+    "service, subscriber, key, content, ttl, reference, number, created_at, send_at, sequence, replaces,"
+    " owed_until, attempts, stamp, handed_over"
 )
+_COLUMNS = f"{_OWN_COLUMNS}, state, reason, finished_at, replaced_by"
 _SELECT = f"SELECT {_COLUMNS} FROM notifications LEFT JOIN outcomes USING (number)"
 _LIVE_STATES = {"scheduled": "state IS NULL AND sequence = 0", "pending": "state IS NULL AND sequence > 0"}
 
@@ -78,7 +79,8 @@ class NotificationTable:
         return row[0] if row else None
 
     def live(self) -> Iterator[Notification]:
-        return map(_notification, self._database.rows(f"{_SELECT} WHERE state IS NULL ORDER BY number"))
+        query = f"SELECT {_OWN_COLUMNS}, NULL FROM notifications WHERE number NOT IN (SELECT number FROM outcomes)"
+        return map(_notification, self._database.rows(query))
 
     def stamps(self, since: int) -> Iterator[Row]:
         """Subscriber, key and stamp of whatever is dated that second or later."""
@@ -144,25 +146,11 @@ def _progress(n: Notification) -> Row:
 
 
 def _notification(row: Row) -> Notification:
-    content = _decode(row[4])
-    return Notification(
-        number=row[0],
-        service=sys.intern(row[1]),
-        subscriber=row[2],
-        key=content.url if row[3] == content.url else row[3],  # Share the string.
-        content=content,
-        ttl=row[5],
-        created_at=row[6],
-        send_at=row[7],
-        sequence=row[8],
-        replaces=row[9],
-        owed_until=row[10],
-        attempts=row[11],
-        stamp=row[12],
-        state=row[13] or ("pending" if row[8] else "scheduled"),
-        reason=row[14] or "",
-        finished_at=row[15],
-        replaced_by=row[16],
-        reference=row[17],
-        handed_over=bool(row[18]),
-    )
+    content = _decode(row[3])
+    key = content.url if row[2] == content.url else row[2]  # Share the string.
+    n = Notification(sys.intern(row[0]), row[1], key, content, *row[4:14], bool(row[14]))  # type: ignore[call-arg]
+    if row[15]:
+        n.state, n.reason, n.finished_at, n.replaced_by = row[15:]
+    elif n.sequence:
+        n.state = "pending"
+    return n

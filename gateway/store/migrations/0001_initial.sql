@@ -21,7 +21,7 @@ CREATE TABLE notifications (
     replaces   INTEGER,
     owed_until INTEGER NOT NULL,
     attempts   INTEGER NOT NULL,
-    stamp      INTEGER NOT NULL,
+    stamp      INTEGER NOT NULL,  -- the second of its first transmission, or 0
     handed_over INTEGER NOT NULL
 );
 
@@ -30,9 +30,10 @@ CREATE TABLE notifications (
 CREATE INDEX notifications_by_subscriber ON notifications (number >> 11, subscriber);
 CREATE INDEX notifications_by_reference ON notifications (service, reference) WHERE reference IS NOT NULL;
 
--- A notification without an outcome is live. Finishing one appends here and leaves its row alone.
+-- A notification without an outcome is live. Finishing one appends here and leaves its row alone, so
+-- only the narrow index on the number takes scattered writes.
 CREATE TABLE outcomes (
-    number      INTEGER PRIMARY KEY,
+    number      INTEGER NOT NULL UNIQUE,
     state       TEXT NOT NULL,
     reason      TEXT NOT NULL,
     finished_at INTEGER NOT NULL,
