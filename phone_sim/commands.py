@@ -35,13 +35,12 @@ async def run(phone: Handset, name: str, arguments: Json) -> Json:
     phone.listeners.append(notice)
     try:
         is_local = name == "bookmarks" or arguments.get("url", "").startswith("file:")
-        if phone.loader.before_network and not is_local:
-            await phone.loader.before_network()
-            phone.loader.before_network = None
+        if not is_local:
+            await phone.loader.need_network()
         await settle()
         result = await _COMMANDS[name](phone, **arguments)
         notices += filter(None, [await settle()])
-        if phone.modem.state in ("off", "searching") and not phone.loader.before_network:
+        if phone.modem.state in ("off", "searching") and not is_local:
             notices.append("The phone is off the air, so this is only what it already had.")
     finally:
         phone.listeners.remove(notice)

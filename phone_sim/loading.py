@@ -38,12 +38,15 @@ class PageLoader:
             if request.url.startswith("file:"):
                 page = read_page(Path(unquote(urlsplit(request.url).path)), self.file_charset)
                 return Page(request.url, page.content_type, page.body)
-            if self.before_network:
-                await self.before_network()
-                self.before_network = None
+            await self.need_network()
             return await self._load(urls.normalise(request.url, "the address"), request)
         except (PhoneError, Invalid, WireError) as error:
             raise LoadError(str(error)) from None
+
+    async def need_network(self) -> None:
+        if self.before_network:
+            await self.before_network()
+            self.before_network = None
 
     def prefetch(self, request: Request) -> None:
         # A guess at the next deck is not worth a call.

@@ -34,13 +34,13 @@ class RunningPhone:
             token=options.token,
             memory=self._memory,
         )
-        self.handset.loader.before_network = self._switch_on
+        self.handset.loader.before_network = self._attach
 
     async def stay_on(self) -> None:
         await self.start()
         await self.until_stopped()
 
-    async def start(self) -> None:
+    async def start(self, *, needs_gateway: bool = True) -> None:
         """Switch on, and from now on reconnect as needed and serve other commands."""
         from phone_sim.control import ControlPort
 
@@ -51,7 +51,11 @@ class RunningPhone:
                 self.stop(PhoneError(phone.modem.refusal))
 
         phone.loader.before_network = None
-        await self._switch_on()
+        try:
+            await self._switch_on()
+        except PhoneError:
+            if needs_gateway:
+                raise
         phone.listeners.append(notice_displacement)
         self._connection.keep_open(self.stop)
         port = ControlPort(phone, self._connection.url)
@@ -77,7 +81,13 @@ class RunningPhone:
 
     async def _switch_on(self) -> None:
         self.handset.modem.switch_on()
-        await self._connection.open()
+        if not self.handset.link.welcome:
+            await self._connection.open()
+
+    async def _attach(self) -> None:
+        """There is no signal until the gateway has answered the attach."""
+        await self._switch_on()
+        await self.handset.settle()
 
 
 def run(options: Options, home: Home, job: Callable[[RunningPhone], Awaitable[T]]) -> T | None:

@@ -128,8 +128,22 @@ def test_a_local_file_needs_no_gateway_and_bookmarks_are_kept(commands):
     assert commands.output("phone-sim", "bookmarks").split()[0] == "Café"
 
 
+def test_a_local_deck_leads_to_the_network(sim, commands, site):
+    url = site.page("a", deck("Far", "PUBLIC=TRUE"))
+    (commands.folder / "start.hdml").write_text(deck(f"<ACTION TYPE=ACCEPT TASK=GO DEST={url}>One"))
+    assert sim("go", "start.hdml", "--keys", "accept")["lines"] == ["Far"]
+
+
+def test_a_relative_file_url_starts_from_the_working_folder(commands):
+    (commands.folder / "one.hdml").write_text(deck("<ACTION TYPE=ACCEPT TASK=GO DEST=two.hdml>One"))
+    (commands.folder / "two.hdml").write_text(deck("Two"))
+    assert commands.json("phone-sim", "go", "file:one.hdml", "--keys", "accept")["lines"] == ["Two"]
+
+
 def test_mistakes_are_one_line_and_an_error_card_fails_the_command(sim, commands, site):
     assert "neither a file nor a URL" in commands.refusal("phone-sim", "go", "quote.hdml")
+    assert "neither a file nor a URL" in commands.refusal("phone-sim", "go", "x" * 300)
+    assert "is a folder" in commands.refusal("phone-sim", "go", ".")
     assert "--keys" in commands.refusal("phone-sim", "go", site / "a", "--keys", "jump")
     assert "not a wapgate" in commands.refusal("phone-sim", "--gateway", site.url, "inbox")
     result = commands.run("phone-sim", "go", site.page("broken", "<HDML VERSION=3.0>\n<DISPLAY>&oops"))

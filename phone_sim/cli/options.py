@@ -16,6 +16,8 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _FIELDS = ("gateway", "subscriber", "network", "model", "token", "state")
 
+charset_option = click.option("--charset", default="utf-8", show_default=True, help="Of local files.")
+
 
 def _remember(context: click.Context, option: click.Parameter, value: object) -> None:
     typed = context.get_parameter_source(option.name or "") is click.core.ParameterSource.COMMANDLINE

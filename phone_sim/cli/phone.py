@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,7 +13,7 @@ import click
 from gateway.core import urls
 from gateway.core.characters import printable
 from phone_sim.cli import output
-from phone_sim.cli.options import chosen, phone_options, wants_json
+from phone_sim.cli.options import charset_option, chosen, phone_options, wants_json
 from phone_sim.errors import PhoneError
 from phone_sim.home import Home, Json
 
@@ -57,12 +58,15 @@ def _browse(command: str, keys: str, **arguments: Any) -> None:
 
 def address(text: str) -> str:
     """A URL as it is, or a local file as one. Either may end in #card."""
-    if text.startswith("file:"):
+    if text.startswith("file:/"):
         return text
     if "://" in text:
         return urls.normalise(text, "URL")
-    name, mark, card = (text, "", "") if Path(text).exists() else text.partition("#")
-    if not Path(name).is_file():
+    text = text.removeprefix("file:")
+    if os.path.isdir(text):
+        raise PhoneError(f"{text} is a folder; name a deck in it")
+    name, mark, card = (text, "", "") if os.path.exists(text) else text.partition("#")
+    if not os.path.isfile(name):
         raise PhoneError(f"{text} is neither a file nor a URL that starts with http:// or https://")
     return Path(name).absolute().as_uri() + mark + card
 
@@ -91,7 +95,7 @@ def connect() -> None:
 @click.command()
 @click.argument("url", metavar="URL-or-FILE")
 @_KEYS
-@click.option("--charset", default="utf-8", show_default=True, help="Of local files.")
+@charset_option
 @phone_options
 def go(url: str, keys: str, charset: str) -> None:
     """Browse, dialling only if it is not cached, and print the last card.

@@ -6,7 +6,7 @@ import attrs
 import click
 
 from gateway.core.characters import printable
-from phone_sim.cli.options import chosen, phone_options, wants_json
+from phone_sim.cli.options import charset_option, chosen, phone_options, wants_json
 from phone_sim.cli.output import count
 from phone_sim.models import DEFAULT_MODEL, MODELS
 
@@ -31,7 +31,7 @@ def demo(ui: bool) -> None:
 
 @click.command()
 @click.argument("targets", metavar="FILE-or-URL...", nargs=-1, required=True)
-@click.option("--charset", default="utf-8", show_default=True, help="Of local files.")
+@charset_option
 @click.option("--strict", is_flag=True, help="Fail on warnings too.")
 @click.option(
     "--timeout",

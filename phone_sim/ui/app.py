@@ -42,10 +42,10 @@ class PhoneApp(App[None]):
         Binding("ctrl+c", "quit", show=False, priority=True),
     ]
 
-    def __init__(self, handset: Handset, start_url: str | None = None) -> None:
+    def __init__(self, handset: Handset, start_url: str | None = None, charset: str = "utf-8") -> None:
         """Build it before the phone switches on, so that it hears of the alerts that were waiting."""
         super().__init__()
-        self.shell, self.traffic = Shell(handset, start_url), Traffic()
+        self.shell, self.traffic = Shell(handset, start_url, charset), Traffic()
         self.shell.crashed = lambda failure: self.call_later(failure.raiseException)
         handset.listeners.append(self.traffic.hear)
         self._drawn_at = 0.0

@@ -41,7 +41,7 @@ def run(options: Options, make_app: Callable[[Handset], PhoneApp]) -> None:
 
 @asynccontextmanager
 async def switched_on(options: Options, make_app: Callable[[Handset], A]) -> AsyncIterator[A]:
-    """An application to run, whose phone owns its state folder and is attached."""
+    """An application to run, whose phone owns its state folder and, if it needs to be, is attached."""
     home = Home(options)
     errors: list[Failure] = []
 
@@ -54,9 +54,10 @@ async def switched_on(options: Options, make_app: Callable[[Handset], A]) -> Asy
         async with _reactor() as reactor:
             with closing(RunningPhone(reactor, options, home)) as phone:
                 app = make_app(phone.handset)
-                await _in_twisted(phone.start())
+                await _in_twisted(phone.start(needs_gateway=app.shell.needs_gateway))
                 defer.ensureDeferred(phone.until_stopped()).addErrback(stopped)
-                await _in_twisted(phone.handset.settle())  # The start page needs a signal.
+                if phone.handset.link.welcome:
+                    await _in_twisted(phone.handset.settle())  # The start page may need a signal.
                 yield app
     finally:
         home.release()

@@ -13,6 +13,7 @@ from twisted.python.failure import Failure
 from gateway.core.inbox import Entry
 from phone_sim.errors import PhoneError
 from phone_sim.handset import Event, Handset
+from phone_sim.hdml.urls import is_file
 from phone_sim.ui import cards
 from phone_sim.ui.browsing import BrowserCard
 from phone_sim.ui.cards import AddressCard, Card, Item, Menu, TextCard
@@ -22,8 +23,9 @@ _IN_A_CALL = ("dialling", "connecting", "online")
 
 
 class Shell:
-    def __init__(self, handset: Handset, start_url: str | None = None) -> None:
+    def __init__(self, handset: Handset, start_url: str | None, charset: str) -> None:
         self.handset, self._start_url, model = handset, start_url, handset.model
+        self._start_charset = charset
         self.notice = ""  # What the last key or event did, when the display does not show it.
         self.changed = True  # Whoever draws the phone clears this.
         self.crashed: Callable[[Failure], object] = lambda failure: failure
@@ -45,6 +47,10 @@ class Shell:
         self._alert_key: str | None = None
         self._loading: defer.Deferred[None] | None = None
         handset.listeners.append(self._hear)
+
+    @property
+    def needs_gateway(self) -> bool:
+        return not (self._start_url and is_file(self._start_url))
 
     @property
     def busy(self) -> str:
@@ -77,7 +83,7 @@ class Shell:
         return attrs.evolve(display, softkeys={"soft1": "Stop"}) if self._loading else display
 
     def start(self) -> defer.Deferred[None]:
-        return self._run(self._go(self._start_url)) if self._start_url else defer.succeed(None)
+        return self._run(self._from_home("start")) if self._start_url else defer.succeed(None)
 
     def press(self, key: str) -> None:
         if key == "home":
@@ -208,6 +214,7 @@ class Shell:
 
     async def _from_home(self, name: str) -> None:
         if name == "start" and self._start_url:
+            self.handset.loader.file_charset = self._start_charset  # A `go` may have named another.
             await self._go(self._start_url)
         elif name == "address":
             self._push(self._address)

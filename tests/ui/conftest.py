@@ -51,7 +51,7 @@ def options(gateway, tmp_path):
 
 @pytest.fixture
 def ui(options):
-    def start(url=None, size=(80, 24), **changes):
-        return driven(attrs.evolve(options, **changes), lambda handset: PhoneApp(handset, url), size)
+    def start(url=None, size=(80, 24), charset="utf-8", **changes):
+        return driven(attrs.evolve(options, **changes), lambda handset: PhoneApp(handset, url, charset), size)
 
     return start

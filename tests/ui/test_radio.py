@@ -1,8 +1,11 @@
+import socket
+
 import pytest
 
 from phone_sim.errors import PhoneError
 from phone_sim.ui.panels import AirPanel, CachePanel
 from tests.ui.driver import in_loop
+from tests.website import deck
 
 
 @in_loop
@@ -52,3 +55,23 @@ async def test_another_attach_ends_it_with_the_reason(ui, gateway):
 
     with pytest.raises(PhoneError, match="attached"):
         await be_displaced()
+
+
+@in_loop
+async def test_a_local_deck_needs_no_gateway_and_finds_one_that_starts_later(
+    ui, make_gateway, site, tmp_path
+):
+    path = tmp_path / "start.hdml"
+    path.write_bytes(deck(f"<ACTION TYPE=ACCEPT TASK=GO DEST={site}/quote>表示").encode("shift_jis"))
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        port = unused.getsockname()[1]
+        async with ui(path.as_uri(), charset="shift_jis", gateway=f"127.0.0.1:{port}") as user:
+            await user.sees("no signal 表示")
+            await user.press("enter")
+            await user.sees("Error no signal")
+            unused.close()
+            make_gateway(port=port)
+            await user.misses("no signal Error")
+            await user.press("escape", "enter")
+            await user.sees("ACME is up")
