@@ -46,6 +46,8 @@ def read_document(page: Page) -> Document:
         # This is how the gateway says why it could not fetch something.
         said = page.body[:300].decode(errors="replace").strip() if media == "text/plain" else ""
         raise BrowseError(f"{problem}: {said}" if said else problem)
+    if page.status == 204:  # Also what is left of a reply that held only alerts and cache operations.
+        return text_document(page.url, ["The reply has no card to show."])
     if media == HDML:
         return _deck(page)
     if media in ("text/html", "application/xhtml+xml"):

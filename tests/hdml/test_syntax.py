@@ -2,8 +2,9 @@ import codecs
 
 import pytest
 
+from phone_sim.hdml.check import check
 from phone_sim.hdml.loader import DEFAULT_TTL, cache_seconds
-from tests.hdml.fakes import HDML, Phone, browse, deck, display
+from tests.hdml.fakes import HDML, SITE, Phone, browse, deck, display
 from tests.outside import corpus
 
 
@@ -177,3 +178,14 @@ def test_a_real_japanese_deck_renders():
 def test_a_real_redirecting_deck_leads_on():
     body = corpus("hdml", "shueisha-redirect.hdml").read_bytes()
     assert Phone(("text/x-hdml", body), {"kportal/": deck(display("portal"))}).lines == ["portal"]
+
+
+def test_options_that_the_2_0_grammar_only_names_are_accepted_in_silence():
+    source = deck(display("a", "TASK=NOOP CONFIRM=TRUE DATA=x"), "DECKSEQ=1", version="2.0")
+    assert Phone(source).lines == ["a"]
+    assert check(source.encode(), HDML, url=SITE) == []
+
+
+def test_references_are_not_read_in_the_names_of_tags_or_options():
+    phone = browse("<DISPLAY TIT&#76;E=x>a<B&#82;>b</DISPLAY>")
+    assert (phone.screen.title, phone.lines) == ("", ["ab"])

@@ -197,3 +197,25 @@ def test_a_slow_load_is_dropped_once_a_later_key_has_moved_on():
     phone.press("home")
     finish(waiting)
     assert phone.screen is None
+
+
+@pytest.mark.parametrize("key", ["soft1", "soft2", "help", "send", "delete"])
+def test_each_key_runs_its_own_action(key):
+    action = f"<ACTION TYPE={key} LABEL=Next TASK=GO DEST=#b>"
+    phone = browse(action, display("a"), display("b", name="b"))
+    assert phone.screen.softkeys == {"accept": "OK", key: "Next"}
+    assert phone.play(key).lines == ["b"]
+
+
+@pytest.mark.parametrize("task", ["TASK=CALL NUMBER=555-$n", "CALL=555-$n"])
+def test_call_dials_its_number_and_stays_on_the_card(task):
+    phone = browse(display(task="TASK=GO DEST=#b VARS=n=0100"), display("b", task, name="b"))
+    screen = phone.play("accept accept").screen
+    assert (screen.lines, screen.notice) == (["b"], "Calling 555-0100...")
+
+
+def test_a_card_prefetches_and_loads_at_most_sixteen_urls_of_each_kind():
+    extras = "".join(f"<A TASK=GO DEST={n} REL=NEXT>a</A><IMG SRC={n}.bmp ALT=x>" for n in range(20))
+    phone = browse(display(extras))
+    assert [request.url for request in phone.site.prefetched] == [f"{SITE}{n}" for n in range(16)]
+    assert phone.loaded == ["", *(f"{n}.bmp" for n in range(16))]

@@ -173,3 +173,10 @@ def test_the_screen_as_json():
     screen = Phone(Page(SITE + "moved", HDML, deck(display("a")).encode(), from_cache=True)).screen
     expected = {"url": SITE + "moved", "from_cache": True, "lines": ["a"], "softkeys": {"accept": "OK"}}
     assert screen.as_json().items() >= expected.items()
+
+
+@pytest.mark.parametrize(
+    ("options", "shown"), [("NAME=sun", "[sun]"), ("ICON=sun", "[sun]"), ("SRC=x", "[image]")]
+)
+def test_an_image_with_no_alt_shows_its_name(options, shown):
+    assert browse(display(f"<IMG {options}>")).lines == [shown]
