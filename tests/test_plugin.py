@@ -1,6 +1,12 @@
 """The pytest plugin, in a service developer's own test run."""
 
-from tests.readme import blocks
+import re
+
+import pytest
+
+from phone_sim.hdml.keys import KeysError
+from tests.readme import ROOT, blocks
+from tests.website import deck
 
 
 def test_the_readmes_example_passes_in_parallel(pytester):
@@ -8,6 +14,23 @@ def test_the_readmes_example_passes_in_parallel(pytester):
     assert len(example.strip().splitlines()) <= 10
     pytester.makepyfile(**{f"test_{n}": example for n in range(4)})
     pytester.runpytest_subprocess("-n", "2").assert_outcomes(passed=4)
+
+
+@pytest.mark.parametrize("page", ["testing.md", "samples.md"])
+def test_the_manuals_example_passes(pytester, page):
+    [example] = re.findall(r"(?ms)^```python\n(.*?)^```", (ROOT / "docs" / page).read_text())
+    pytester.makepyfile(example)
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+def test_a_key_that_does_not_apply_says_what_was_on_the_screen(phone, site):
+    with pytest.raises(KeysError, match=r"(?s)no SOFT1 action.*lines=\['/a'\]"):
+        phone.go(site / "a", "soft1")
+
+
+def test_a_path_is_a_local_deck(phone, tmp_path):
+    (tmp_path / "my #1.hdml").write_text(deck("Local"))
+    assert phone.go(tmp_path / "my #1.hdml").lines == ["Local"]
 
 
 def test_a_run_that_does_not_use_it_imports_nothing_heavy_and_starts_no_thread(pytester):

@@ -30,7 +30,7 @@ class Screen:
     error: str | None = None  # The cause, on an error card.
     notice: str | None = None  # What the last key did, when the card does not show it.
     lines: list[str] = attrs.field(factory=list)  # All the card's text, neither wrapped nor padded.
-    rows: tuple[Row, ...] = ()  # The whole card at the display's width.
+    rows: tuple[Row, ...] = attrs.field(default=(), repr=False)  # The whole card at the display's width.
     top: int = 0  # The first visible row.
 
     def as_json(self) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from phone_sim.cache import Cached
 from phone_sim.connection import Connection
 from phone_sim.errors import PhoneError
 from phone_sim.handset import Event, Handset
+from phone_sim.hdml.keys import KeysError
 from phone_sim.hdml.screen import Screen
 from phone_sim.lab.loop import Loop
 from phone_sim.link import Link
@@ -157,13 +158,19 @@ class Phone:
     def hang_up(self) -> None:
         self._do(self.handset.modem.hang_up)
 
-    def go(self, url: str, keys: str = "") -> Screen:
-        self._await(lambda: self.handset.browser.go(url))
+    def go(self, url: str | Path, keys: str = "") -> Screen:
+        """A `Path` is a local deck."""
+        address = url.absolute().as_uri() if isinstance(url, Path) else url
+        self._await(lambda: self.handset.browser.go(address))
         return self.press(keys)
 
     def press(self, keys: str) -> Screen:
         """Such as "accept 2 text:1234 soft1 prev". A key that does not apply raises `KeysError`."""
-        self._await(lambda: self.handset.browser.play(keys))
+        __tracebackhide__ = True  # For pytest: the fault is in the test's script, or in its service.
+        try:
+            self._await(lambda: self.handset.browser.play(keys))
+        except KeysError as error:
+            raise KeysError(f"{error}\non {self.screen}") from None
         return self.screen
 
     def open(self, number: int = 1, keys: str = "") -> Screen:
