@@ -1,6 +1,6 @@
 """What the dispatcher and a bearer know of each other."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Literal, Protocol
 
 import attrs
@@ -9,6 +9,7 @@ from twisted.internet.defer import Deferred
 from gateway.core.notification import Network, Notification
 from gateway.wire import wsp
 from gateway.wire.air import Label
+from gateway.wire.smpp_receipts import Receipt
 
 
 @attrs.define
@@ -107,10 +108,8 @@ class Depot(Protocol):
     def part_accepted(self, parcel: Parcel, message_id: str, *, first: bool, last: bool) -> None:
         """An SMS centre took one short message and will report on it. `last` means it has them all."""
 
-    def receipt(
-        self, message_ids: Sequence[str], state: Literal["delivered", "expired", "undeliverable"], reason: str
-    ) -> Deferred[None]:
-        """Takes the spellings that the ID may have had, likeliest first. Fires once it is durable."""
+    def receipt(self, receipt: Receipt) -> Deferred[None]:
+        """Fires once it is durable."""
 
     def smsc_link(self, problem: str | None) -> None:
         """Why the SMS centre can take nothing now, or None when it can."""

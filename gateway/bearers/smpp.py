@@ -1,7 +1,6 @@
 """Pushes to real handsets by SMS: the connection to an SMS centre, kept bound as an SMPP 3.4 transceiver."""
 
 import os
-from collections import OrderedDict
 from typing import Any, Literal
 
 from twisted.internet import defer, error, interfaces, protocol
@@ -14,14 +13,13 @@ from gateway.core.clock import Clock
 from gateway.core.times import SECOND
 from gateway.smsc_config import Smsc
 from gateway.trace import Trace
-from gateway.wire import pcap, smpp, smpp_receipts
+from gateway.wire import pcap, smpp
 from gateway.wire.smpp_link import Link, Request
 from gateway.wire.smpp_receipts import Receipt
 
 FAREWELL = 2  # Seconds that a shutdown waits for the last responses and the unbind.
 
 _MOST_DOUBLINGS = 5
-_REMEMBERED_RECEIPTS = 10_000
 
 _log = Logger()
 
@@ -44,7 +42,6 @@ class SmppCarrier(protocol.ClientFactory):
         self._soon: interfaces.IDelayedCall | None = None
         self._failures = 0
         self._problem: str | None = ""  # As last announced.
-        self._receipted = OrderedDict[str, None]()  # The latest IDs that receipts have named.
         self._stopped: defer.Deferred[None] | None = None
 
     def start(self) -> None:
@@ -91,22 +88,15 @@ class SmppCarrier(protocol.ClientFactory):
         self._outbox.answered(tag, status, body, now)
 
     def reported(self, receipt: Receipt, request: Request) -> None:
-        link, seen = self._link, self._receipted
-        ids = smpp_receipts.originals(receipt.message_id, self._smsc.receipt_ids)
-        if receipt.message_id in seen:  # A repeat finds its message gone, and must not settle for another.
-            ids = ids[:1]
-        seen[receipt.message_id] = None
-        if len(seen) > _REMEMBERED_RECEIPTS:
-            seen.popitem(last=False)
+        link = self._link
 
         def answer(outcome: Failure | None) -> None:
+            """If it was not stored, the centre is to send it again."""
             assert link
-            if outcome:  # It was not stored, so the centre is to send it again.
-                seen.pop(receipt.message_id, None)
             link.acknowledge(request, smpp.TEMPORARY_ERROR if outcome else smpp.OK, self._clock.now())
             self._flush_soon()
 
-        self._depot.receipt(ids, receipt.outcome, receipt.reason).addBoth(answer)
+        self._depot.receipt(receipt).addBoth(answer)
 
     # What the connection reports.
 
@@ -163,9 +153,8 @@ class SmppCarrier(protocol.ClientFactory):
 
     def _tick(self) -> None:
         assert self._link
-        if (
-            self._link.state == "closed"
-        ):  # A polite close waits for a buffer that a stalled centre never reads.
+        if self._link.state == "closed":
+            # A polite close waits for a buffer that a stalled centre never reads.
             self._connector.transport.abortConnection()
         else:
             self._link.tick(self._clock.now())

@@ -33,9 +33,8 @@ class Job:
     is_over: bool = False
 
 
-Part = tuple[
-    Job, bytes, int, bool
-]  # With its user data, its refusals so far, and whether it has gone before.
+# With its user data, its refusals so far, and whether it has gone before.
+Part = tuple[Job, bytes, int, bool]
 
 
 class SmsOutbox:

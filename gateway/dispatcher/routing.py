@@ -1,7 +1,8 @@
 """Real handsets: which real bearer reaches a subscriber with no phone attached, and what it reports."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from typing import Literal
 
 from twisted.internet.defer import Deferred
@@ -13,6 +14,8 @@ from gateway.core.mailbox import Mailbox
 from gateway.core.notification import FinalState, Notification
 from gateway.core.routes import Allowance, Route
 from gateway.dispatcher.parts import Parts
+from gateway.dispatcher.receipts import Receipts
+from gateway.wire.smpp_receipts import Receipt
 
 _NUMBER = re.compile(r"\+?[0-9]{3,20}")
 _MAYBE_ADDRESS = re.compile(r"[0-9.]{7,15}|[0-9a-f:]*:[0-9a-f:]*")
@@ -22,7 +25,7 @@ class Routing:
     """Implements `Depot`. Carriers are added before the queue is loaded."""
 
     def __init__(self, parts: Parts) -> None:
-        self._parts = parts
+        self._parts, self._receipts = parts, Receipts(parts)
         self.carriers: dict[str, Carrier] = {}
         self.on_profile: list[Callable[[str, str | None], None]] = []  # Told a subscriber and its address.
         self.least_sms_limit = parts.settings.push_sms
@@ -91,29 +94,15 @@ class Routing:
 
         def step(mailbox: Mailbox, now: int, changes: Changes) -> None:
             if first:  # An earlier try may have been cut off.
-                receipts.forget(number)
+                receipts.abandon(number)
             receipts.expect(message_id, number)
             if last and (notification := mailbox.live.get(number)):
                 mailbox.hand_over(notification, now, changes)
 
         self._parts.turns.tell_mailbox(parcel.notification.subscriber, step)
 
-    def receipt(
-        self, message_ids: Sequence[str], state: Literal["delivered", "expired", "undeliverable"], reason: str
-    ) -> Deferred[None]:
-        receipts = self._parts.store.receipts
-
-        def step(now: int, changes: Changes) -> None:
-            if found := next(filter(None, map(receipts.take, message_ids)), None):
-                number, subscriber = found
-                mailbox = self._parts.queue.open(subscriber, now, changes)
-                notification = mailbox.live.get(number)
-                if notification and state != "delivered":
-                    mailbox.finish(notification, state, reason, now, changes, may_arrive=False)
-                elif notification and notification.handed_over and not receipts.awaits(number):
-                    mailbox.finish(notification, state, reason, now, changes)
-
-        return self._parts.turns.ask(step)
+    def receipt(self, receipt: Receipt) -> Deferred[None]:
+        return self._parts.turns.ask(partial(self._receipts.apply, receipt))
 
     def smsc_link(self, problem: str | None) -> None:
         assert self._smsc

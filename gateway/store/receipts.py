@@ -1,8 +1,20 @@
-"""Short messages that an SMS centre has accepted and has yet to report on, as rows."""
+"""Short messages that an SMS centre has accepted, and its receipts for them, as rows."""
 
 import attrs
 
-from gateway.store.database import Database
+from gateway.store.database import Database, Row
+
+_COLUMNS = "message_id, number, subscriber, is_awaited, awaited_receipts.reported_as"
+_MESSAGES = "awaited_receipts JOIN notifications USING (number)"
+
+
+@attrs.frozen
+class ShortMessage:
+    id: str
+    number: int  # Of its notification.
+    subscriber: str
+    is_awaited: bool = attrs.field(converter=bool)
+    reported_as: str | None  # Its ID as its receipt wrote it, once there has been one.
 
 
 @attrs.frozen
@@ -10,22 +22,36 @@ class ReceiptTable:
     _database: Database
 
     def expect(self, message_id: str, number: int) -> None:
-        self._database.write("REPLACE INTO awaited_receipts VALUES (?, ?)", message_id, number)
+        self._database.write("REPLACE INTO awaited_receipts VALUES (?, ?, 1, NULL)", message_id, number)
 
-    def forget(self, number: int) -> None:
-        self._database.write("DELETE FROM awaited_receipts WHERE number = ?", number)
+    def abandon(self, number: int) -> None:
+        self._database.write("UPDATE awaited_receipts SET is_awaited = 0 WHERE number = ?", number)
 
-    def take(self, message_id: str) -> tuple[int, str] | None:
-        """Stop awaiting it, and give the number and subscriber of its notification."""
-        row = self._database.one(
-            "SELECT number, subscriber FROM awaited_receipts JOIN notifications USING (number)"
-            " WHERE message_id = ?",
-            message_id,
-        )
-        if row is None:
-            return None
-        self._database.write("DELETE FROM awaited_receipts WHERE message_id = ?", message_id)
-        return row[0], row[1]
+    def find(self, message_id: str) -> ShortMessage | None:
+        row = self._database.one(f"SELECT {_COLUMNS} FROM {_MESSAGES} WHERE message_id = ?", message_id)
+        return ShortMessage(*row) if row else None
+
+    def close(self, message: ShortMessage, reported_as: str) -> None:
+        query = "UPDATE awaited_receipts SET is_awaited = 0, reported_as = ? WHERE message_id = ?"
+        self._database.write(query, reported_as, message.id)
 
     def awaits(self, number: int) -> bool:
-        return self._database.one("SELECT 1 FROM awaited_receipts WHERE number = ?", number) is not None
+        query = "SELECT 1 FROM awaited_receipts WHERE number = ? AND is_awaited"
+        return self._database.one(query, number) is not None
+
+    def hold(self, message: ShortMessage, spelling: str, report: tuple[str, str, str]) -> None:
+        """`report` is a receipt's ID, outcome and reason, which are this message's under that spelling."""
+        query = "INSERT OR IGNORE INTO unsure_receipts VALUES (?, ?, ?, ?, ?)"
+        self._database.write(query, message.id, spelling, *report)
+
+    def release(self, spelling: str) -> list[tuple[ShortMessage, Row]]:
+        """What was held under this spelling. What was held under the others is dropped."""
+        query = (
+            f"SELECT spelling, {_COLUMNS}, unsure_receipts.reported_as, outcome, reason"
+            " FROM unsure_receipts CROSS JOIN awaited_receipts USING (message_id)"
+            " CROSS JOIN notifications USING (number)"  # CROSS makes SQLite start from the small table.
+        )
+        rows = list(self._database.rows(query))
+        if rows:
+            self._database.write("DELETE FROM unsure_receipts")
+        return [(ShortMessage(*row[1:6]), row[6:]) for row in rows if row[0] == spelling]

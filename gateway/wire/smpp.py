@@ -62,6 +62,7 @@ class Delivery:
     """A deliver_sm or data_sm: a receipt, or a message from a phone."""
 
     source: str
+    destination: str
     esm_class: int
     message: bytes
     options: dict[int, bytes]  # The TLVs, by tag.
@@ -140,7 +141,7 @@ def decode_delivery(pdu: bytes) -> Delivery:
     command = HEADER.unpack(cursor.take(HEADER.size, "the header"))[1]
     cursor.terminated("service_type")
     source = _read_address(cursor, "source")
-    _read_address(cursor, "destination")
+    destination = _read_address(cursor, "destination")
     esm_class, message = cursor.byte("esm_class"), b""
     if command == DATA_SM:
         cursor.take(2, "registered_delivery and data_coding")
@@ -154,7 +155,7 @@ def decode_delivery(pdu: bytes) -> Delivery:
     while cursor.left:
         tag, length = struct.unpack("!HH", cursor.take(4, "a TLV's tag and length"))
         options[tag] = cursor.take(length, f"TLV {tag:04X}")
-    return Delivery(source, esm_class, message or options.get(_MESSAGE_PAYLOAD, b""), options)
+    return Delivery(source, destination, esm_class, message or options.get(_MESSAGE_PAYLOAD, b""), options)
 
 
 def _read_address(cursor: Cursor, role: str) -> str:

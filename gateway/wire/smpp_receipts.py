@@ -28,6 +28,7 @@ _FINAL: dict[str, tuple[Outcome, str]] = {
 _FIELD = re.compile(r"\b(id|stat|err): ?([!-~]{1,64})", re.IGNORECASE)
 _QUOTATION = re.compile(r"\btext:", re.IGNORECASE)
 _PLACEHOLDER = "msg_id_not_"  # How the one ID begins that OsmoMSC gives to every message.
+_NOT_DIGITS = re.compile(r"[^0-9]+")
 _HEX = re.compile(r"[0-9A-Fa-f]{1,64}")
 
 
@@ -36,6 +37,19 @@ class Receipt:
     message_id: str
     outcome: Outcome
     reason: str
+    source: str  # The phone, although some centres put it in `destination` and some leave it out.
+    destination: str
+
+    def may_concern(self, number: str) -> bool:
+        """Only the last digits are compared, since a centre may add or drop a country code."""
+        wanted, source, destination = map(_last_digits, (number, self.source, self.destination))
+        return not source or any(
+            each and (each.endswith(wanted) or wanted.endswith(each)) for each in (source, destination)
+        )
+
+
+def _last_digits(address: str) -> str:
+    return _NOT_DIGITS.sub("", address).lstrip("0")[-7:]
 
 
 def read(delivery: smpp.Delivery) -> Receipt | None:
@@ -54,7 +68,7 @@ def read(delivery: smpp.Delivery) -> Receipt | None:
     outcome, reason = final
     if outcome != "delivered" and fields.get("err", "").strip("0"):
         reason += f" (error {fields['err']})"
-    return Receipt(message_id, outcome, reason)
+    return Receipt(message_id, outcome, reason, delivery.source, delivery.destination)
 
 
 def awaited_id(response_body: bytes) -> str | None:
@@ -68,12 +82,11 @@ def _canonical(message_id: str) -> str:
     return f"{int(message_id, 16):x}" if _HEX.fullmatch(message_id) else message_id
 
 
-def originals(message_id: str, spelling: Spelling) -> list[str]:
-    """The canonical IDs that a receipt's ID may stand for, likeliest first."""
-    found = [_canonical(message_id)] if spelling in ("same", "any") else []
+def originals(message_id: str, spelling: Spelling) -> dict[Spelling, str]:
+    """The canonical ID that a receipt's ID stands for, under each spelling that it may have."""
+    found: dict[Spelling, str] = {"same": _canonical(message_id)}
     if _HEX.fullmatch(message_id):
-        if spelling in ("decimal", "any") and message_id.isdigit():
-            found.append(f"{int(message_id):x}")
-        if spelling in ("hex", "any"):
-            found.append(str(int(message_id, 16)))
-    return list(dict.fromkeys(found))
+        found["hex"] = str(int(message_id, 16))
+        if message_id.isdigit():
+            found["decimal"] = f"{int(message_id):x}"
+    return {each: id for each, id in found.items() if spelling in (each, "any")}

@@ -82,9 +82,10 @@ class Centre:
         submission.message_id = "" if status else next(self.ids)
         self.send("submit_sm_resp", submission.sequence, status, message_id=submission.message_id)
 
-    def report(self, message_id, stat="DELIVRD", err="000"):
+    def report(self, message_id, stat="DELIVRD", err="000", phone=""):
         """Sends a receipt as text, and gives the gateway's response."""
-        return self.ask("deliver_sm", esm_class=4, short_message=receipt_text(message_id, stat, err))
+        text = receipt_text(message_id, stat, err)
+        return self.ask("deliver_sm", esm_class=4, source_addr=phone, short_message=text)
 
     def _serve(self):
         with suppress(OSError):

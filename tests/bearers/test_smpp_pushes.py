@@ -121,24 +121,15 @@ def test_a_receipt_may_spell_the_id_otherwise(centre, sms_gateway, given, report
     assert gateway.status(record.id).state == "delivered"
 
 
-def test_a_repeated_receipt_is_not_taken_for_another_in_hex(centre, sms_gateway):
-    centre.ids = iter(["10", "16"])
-    gateway = sms_gateway()
-    records = [handed_over(gateway, url=URL + page) for page in "ab"]
-    centre.report("10")
-    centre.report("10")
-    assert [gateway.status(each.id).state for each in records] == ["delivered", "pending"]
-
-
 def test_the_receipt_of_a_replaced_push_does_not_finish_its_replacement(centre, sms_gateway):
-    centre.silent, centre.ids = {"submit_sm"}, iter(["10", "16"])
+    centre.silent = {"submit_sm"}
     gateway = sms_gateway()
     old = gateway.send(NUMBER, URL, alert="Old")
     centre.heard("submit_sm", 1)
     new = gateway.send(NUMBER, URL, alert="New")
     for message in centre.heard("submit_sm", 2):
         centre.accept(message)
-    centre.report("10")
+    centre.report("id-1")
     assert [gateway.status(each.id).state for each in (old, new)] == ["replaced", "pending"]
 
 

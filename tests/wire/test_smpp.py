@@ -119,16 +119,33 @@ def test_a_receipt_may_come_as_data_sm():
 @pytest.mark.parametrize(
     ("message_id", "spelling", "expected"),
     [
-        ("010", "any", ["10", "a", "16"]),
-        ("010", "same", ["10"]),
-        ("010", "decimal", ["a"]),
-        ("0A", "hex", ["10"]),
-        ("0A", "decimal", []),
-        ("Ab-1", "any", ["Ab-1"]),
+        ("010", "any", {"same": "10", "decimal": "a", "hex": "16"}),
+        ("010", "same", {"same": "10"}),
+        ("010", "decimal", {"decimal": "a"}),
+        ("0A", "hex", {"hex": "10"}),
+        ("0A", "decimal", {}),
+        ("Ab-1", "any", {"same": "Ab-1"}),
     ],
 )
 def test_what_an_id_may_stand_for(message_id, spelling, expected):
     assert smpp_receipts.originals(message_id, spelling) == expected
+
+
+@pytest.mark.parametrize(
+    ("source", "destination", "expected"),
+    [
+        ("4930123456", "4445", True),
+        ("030123456", "", True),
+        ("4445", "004930123456", True),
+        ("", "4445", True),
+        ("4930123457", "", False),
+        ("4930123457", "Mail", False),
+    ],
+)
+def test_a_receipt_may_write_the_number_otherwise(source, destination, expected):
+    addresses = {"source_addr": source, "destination_addr": destination}
+    pdu = theirs("deliver_sm", esm_class=4, short_message=b"id:7 stat:DELIVRD", **addresses)
+    assert smpp_receipts.read(smpp.decode_delivery(pdu)).may_concern("+4930123456") == expected
 
 
 def test_the_oldest_submission_times_the_link_out():
