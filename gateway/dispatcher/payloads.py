@@ -17,6 +17,8 @@ from gateway.wire.pap import Code, Push, Quality, Refusal
 from gateway.wire.pap_content import Prepared
 from gateway.wire.pap_headers import CONTENT_URI, resolve
 
+MAX_COPIED = 16 << 20  # Each recipient's copy is stored, and all in the one commit that others wait for.
+
 _PACKET = ("gprs", "packet data", "ip", "udp")
 # The networks and bearers that an initiator may require of each way to a phone. What lies beyond an IP
 # address is unknown, so any bearer that carries IP will do there.
@@ -37,6 +39,8 @@ class Payloads:
     def from_pap(self, service: Service, push: Push) -> list[Notification]:
         """One for each recipient, yet to be submitted."""
         prepared = _prepare(push)
+        if len(push.addresses) > 1:
+            _check_copies(prepared, len(push.addresses))
         if service.prefixes is not None:
             _check_reach(service, prepared)
         if push.notify:
@@ -77,7 +81,7 @@ class Payloads:
 
     def _channel(self, subscriber: str, prepared: Prepared) -> Channel:
         """Content is never cut: it waits for a session, or is refused."""
-        size = prepared.envelope.overhead + len(prepared.payload.body)
+        size = prepared.size
         count = sms.segments(size)
         if count <= self._routing.least_sms_limit:
             return "push"
@@ -125,6 +129,12 @@ def _prepare(push: Push) -> Prepared:
         return pap_content.prepare(push.content)
     except WireError as error:
         raise Refusal(Code.TRANSFORMATION_FAILURE, f"{push.content.content_type}: {error}") from None
+
+
+def _check_copies(prepared: Prepared, count: int) -> None:
+    size = prepared.size
+    if size * count > MAX_COPIED:
+        raise TooLarge(f"content: {size} bytes can go to at most {MAX_COPIED // size} addresses in one push")
 
 
 def _check_reach(service: Service, prepared: Prepared) -> None:

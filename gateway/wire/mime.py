@@ -19,8 +19,9 @@ MAX_HEADER_BYTES = 8192
 
 _LAYER = "MIME"
 _after_boundary = re.compile(rb"(--)?[ \t]*+(\r?\n|\Z)").match
-_blank_line = re.compile(rb"\n(?:\r?\n|\Z)").search
+_blank_line = re.compile(rb"\n[ \t]*+\r?\n").search
 _LINE_BREAK = re.compile(r"\n(?![ \t])")  # A line that starts with white space continues the last.
+_NEXT_PARAMETER = re.compile(r"(?<![,\s])[,\s]++(?:type|start)=", re.IGNORECASE)  # Without its semicolon.
 _FIELD = re.compile(r"([!-9;-~]++)[ \t]*+:(.*)", re.DOTALL)
 
 
@@ -34,15 +35,14 @@ def parts(content_type: str, body: bytes, most: int) -> list[Part]:
     """The first `most` parts. Lines may end in CRLF or LF."""
     delimiter, found = _delimiter(content_type), []
     # So that the first line starts as the others do. Offsets are one too high from here on.
-    body = b"\n" + body.removeprefix(codecs.BOM_UTF8)
+    body = b"\n" + body.removeprefix(codecs.BOM_UTF8).lstrip(b" \t")
     start, position, crlf = 0, 0, False
     while (end := body.find(delimiter, position)) >= 0:
         position = end + len(delimiter)
         if not (line := _after_boundary(body, position)):
             continue
         if start:
-            # The line break before a delimiter belongs to it. Only in a CRLF body does that include a CR.
-            found.append(_part(body, start, end - (crlf and body[end - 1] == 13)))
+            found.append(_part(body, start, end, crlf))
         closing, newline = line.groups()
         if closing or len(found) == most:
             return found
@@ -51,7 +51,7 @@ def parts(content_type: str, body: bytes, most: int) -> list[Part]:
         line_wanted = delimiter[1:].decode()
         raise WireError(_LAYER, f"expected a line {line_wanted}, but there is none", len(body) - 1)
     if body[start:].strip():  # Scripts often forget the closing delimiter.
-        found.append(_part(body, start, len(body)))
+        found.append(_part(body + b"\r\n", start, len(body) + 1, True))
     return found
 
 
@@ -60,12 +60,16 @@ def _delimiter(content_type: str) -> bytes:
     boundary = media.parameters(content_type).get("boundary")
     if not boundary:
         raise WireError(_LAYER, f"the content type {media.bare(content_type)} needs a boundary parameter")
-    return b"\n--" + boundary.encode(errors="replace")
+    return b"\n--" + _NEXT_PARAMETER.split(boundary)[0].encode(errors="replace")
 
 
-def _part(data: bytes, start: int, end: int) -> Part:
-    blank = _blank_line(data, start - 1, end)
+def _part(data: bytes, start: int, end: int, crlf: bool) -> Part:
+    """`end` is at the LF before the next delimiter. `crlf` says how the last delimiter's line ended."""
+    blank = _blank_line(data, start - 1, end + 1)
     head_end, body_start = blank.span() if blank else (end, end)
+    # The line break before a delimiter belongs to it. Only where lines end in CRLF does that include a CR.
+    if data[end - 1] == 13 and (crlf or data[body_start - 2] == 13):
+        end -= 1
     try:
         if head_end - start > MAX_HEADER_BYTES:
             raise WireError(_LAYER, f"a part's headers are over {MAX_HEADER_BYTES} bytes")

@@ -30,6 +30,11 @@ class Prepared(Struct, gc=False):
     envelope: Envelope
     document: Document | None
 
+    @property
+    def size(self) -> int:
+        """In bytes, on the air."""
+        return self.envelope.overhead + len(self.payload.body)
+
 
 def prepare(part: mime.Part) -> Prepared:
     envelope, body = _envelope(part.content_type, part.headers), part.body

@@ -1,6 +1,7 @@
 """A push initiator, and the documents that it writes."""
 
 import itertools
+import queue
 from xml.sax.saxutils import quoteattr
 
 import urllib3
@@ -127,3 +128,20 @@ class Initiator:
 
     def time(self, seconds_ahead):
         return documents.format_date(int(self.gateway.now().timestamp()) + seconds_ahead)
+
+
+class Receiver:
+    """Takes result notifications, and refuses them while it is down."""
+
+    def __init__(self):
+        self.heard, self.down = queue.Queue(), False
+
+    def __call__(self, environ, start_response):
+        start_response("503 Down" if self.down else "202 Accepted", [])
+        self.heard.put((environ["CONTENT_TYPE"], environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))))
+        return []
+
+    def next(self):
+        content_type, body = self.heard.get(timeout=10)
+        assert content_type == "application/xml"
+        return parse(body)

@@ -8,7 +8,7 @@ from gateway.api.access import Access
 from gateway.api.messages import Request
 from gateway.config import Service
 from gateway.core import tokens
-from gateway.core.errors import Forbidden, TooLarge, Unauthenticated
+from gateway.core.errors import Forbidden, Unauthenticated
 from gateway.origin.fetcher import MAX_BODY
 from gateway.wire import documents, pap, pap_headers
 from tests.pap.initiator import (
@@ -26,6 +26,7 @@ from tests.pap.initiator import (
     part,
     si,
     sl,
+    user,
     why,
 )
 
@@ -38,9 +39,9 @@ def basic(name, password):
     return {"Authorization": "Basic " + base64.b64encode(f"{name}:{password}".encode()).decode()}
 
 
-def checked(gateway, address, content, quality=""):
+def checked(gateway, address, content):
     """The notifications that a push would become. Nothing is submitted, so nothing can be sent."""
-    body = multipart(control("push-message", [address], quality, push_id="1"), content)
+    body = multipart(control("push-message", [address], push_id="1"), content)
     push = pap.read(MULTIPART.encode(), body)
     return gateway.loop.call(gateway.daemon.gateway.payloads.from_pap, Service(name="default"), push)
 
@@ -100,14 +101,10 @@ def test_what_no_bearer_can_carry_is_refused(pi, udp):
     assert udp.push().body == bytes(5000)
 
 
-def test_an_sms_centre_takes_up_to_its_part_limit_and_only_sms(gateway):
-    gateway.loop.call(lambda: gateway.daemon.gateway.routing.use_smsc(None, room=0, most_parts=10))
-    number = "WAPPUSH=+15550100/TYPE=PLMN@ppg.test"
-    assert checked(gateway, number, si("x" * 1200))[0].content.channel == "push"
-    with pytest.raises(TooLarge, match="11 SMS"):
-        checked(gateway, number, si("x" * 1300))
-    with pytest.raises(pap.Refusal, match="only by sms"):
-        checked(gateway, number, si(), '<quality-of-service bearer="CSD" bearer-required="true"/>')
+def test_large_content_goes_to_only_so_many_addresses_at_once(pi, gateway):
+    reply = pi.offer(part("image/png", bytes(250_000)), to=[user(n) for n in range(100)])
+    assert (code(reply), "at most 67 addresses" in why(reply)) == (2000, True)
+    assert not list(gateway.notifications())
 
 
 def test_the_allow_rule_is_applied_on_submission(pi, gateway, udp):

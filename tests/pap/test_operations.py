@@ -1,7 +1,6 @@
 """Duplicates, cancelling, replacing, timing, queries and result notifications."""
 
 import email
-import queue
 
 import pytest
 from lxml import etree
@@ -19,6 +18,7 @@ from tests.pap.initiator import (
     MULTIPART,
     URL,
     Initiator,
+    Receiver,
     code,
     control,
     doctype,
@@ -169,23 +169,6 @@ def test_capabilities_are_known_of_simulated_phones(pi, phone):
     assert (code(parse(answer)), parse(answer).get("query-id")) == (1000, "q\r\n--capabilities")
     assert "application/vnd.wap.sic" in etree.fromstring(profile).itertext()
     assert [code(pi.ask("ccq-message", [each])) for each in (BOB, LOOPBACK, "x")] == [3008, 3008, 2002]
-
-
-class Receiver:
-    """Takes result notifications, and refuses them while it is down."""
-
-    def __init__(self):
-        self.heard, self.down = queue.Queue(), False
-
-    def __call__(self, environ, start_response):
-        start_response("503 Down" if self.down else "202 Accepted", [])
-        self.heard.put((environ["CONTENT_TYPE"], environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))))
-        return []
-
-    def next(self):
-        content_type, body = self.heard.get(timeout=10)
-        assert content_type == "application/xml"
-        return parse(body)
 
 
 def test_each_recipients_result_is_notified(pi, gateway, phone, serve_origin):

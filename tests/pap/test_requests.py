@@ -53,6 +53,8 @@ FORMS = {
     "byte order mark": b"\xef\xbb\xbf" + BODY,
     "no closing delimiter": BODY.removesuffix(b"--cut--\r\n"),
     "padded delimiters": BODY.replace(b"--cut\r", b"--cut \t\r"),
+    "indented first delimiter": b"  " + BODY,
+    "spaces on the blank line": BODY.replace(b"\r\n\r\n", b"\r\n  \r\n"),
     "folded header": BODY.replace(b"Type: text", b"TYPE:\r\n\ttext"),
     "control part without headers": BODY.replace(b"Content-Type: application/xml\r\n", b""),
     "indented": multipart(
@@ -81,6 +83,20 @@ FORMS = {
 def test_a_push_arrives_however_it_is_written(pi, phone, form):
     assert code(pi.post(FORMS[form])) == 1001
     assert [(entry.url, entry.title) for entry in phone.inbox] == [(URL, TITLE)]
+
+
+@pytest.mark.parametrize("separator", [" ", ", "])
+def test_a_boundary_may_lack_its_semicolon(pi, separator):
+    assert code(pi.post(BODY, f'multipart/related; boundary=cut{separator}type="application/xml"')) == 1001
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "content"),
+    [(b"cut\r\n", b"cut\n", b"\1\2"), (b"\r\n", b"\n", b"\1\r"), (b"\r\n--cut--\r\n", b"", b"\1\r")],
+)
+def test_line_ends_neither_add_to_binary_content_nor_take_from_it(old, new, content):
+    body = multipart(PUSH, part("image/png", b"?")).replace(old, new).replace(b"?", content)
+    assert pap.read(MULTIPART.encode(), body).content.body == content
 
 
 CCQ = control("ccq-message", [ALICE]).encode()
@@ -141,6 +157,7 @@ def test_a_push_that_is_understood_and_refused_gets_its_own_code(pi, gateway):
         (user("ann@example.com"), "ann@example.com"),
         (user("zo%C3%AB%2F1"), "zoë/1"),
         ("WAPPUSH=127.0.0.1/TYPE=IPv4", "127.0.0.1"),
+        ("WAPPUSH=127.000.100.010/TYPE=IPv4", "127.0.100.10"),
         ("WAPPUSH=0000:0000:0000:0000:0000:0000:0000:0001/TYPE=IPv6@ppg.test", "::1"),
     ],
 )
