@@ -136,3 +136,21 @@ def test_prefixes_and_unknown_subscribers(make_gateway):
 def test_the_api_pages_describe_both_protocols(gateway):
     page = urllib3.request("GET", f"{gateway.url}/docs", headers={"Connection": "close"}).data.decode()
     assert all(words in page for words in ("/ntfn/clear", "x-up-subno: alice", "multipart/related"))
+
+
+@pytest.mark.parametrize(
+    ("label", "title"),
+    [
+        (b"Caf\xe9", "Café"),
+        ("Café".encode(), "Café"),
+        (b'Set "a" b="c" now', 'Set "a" b="c" now'),
+        (b'<a href="x"/> sent', '<a href="x"/> sent'),
+        (b"Ring\x07ring", "Ring ring"),
+    ],
+)
+def test_a_title_arrives_whatever_was_pasted_into_it(gateway, label, title):
+    body = b'<?xml version="1.0"?>\n<ALERT LABEL = "%b" COUNT = "1"\n HREF = "" URGENCY = "HIGH" />' % label
+    headers = {"x-up-subno": "alice", "Content-Location": "http://127.0.0.1/a", "Connection": "close"}
+    headers["Content-Type"] = "application/vnd.uplanet.alert"
+    assert urllib3.request("POST", f"{gateway.url}/ntfn/add", body=body, headers=headers).status == 204
+    assert gateway.phone().titles == [title]

@@ -20,7 +20,12 @@ Element = etree._Element
 _starts_with_root = re.compile(rb"<[A-Za-z]").match
 _URGENCIES = {"LOW": "signal-low", "MEDIUM": "signal-medium", "HIGH": "signal-high", "": None}
 _LABEL_START = re.compile(rb'\sLABEL\s*+=\s*+"')
-_LABEL_END = re.compile(rb'"(?=\s++[\w:-]++\s*+=\s*+["\']|\s*+/>|\s*+>\s*+(?:</ALERT|\Z))')
+# The quote after which there is nothing but a few attributes and the end of the element.
+_LABEL_END = re.compile(
+    rb"""\"(?=(?:\s++[\w:-]++\s*+=\s*+(?:"[^"]*+"|'[^']*+')){0,8}+\s*+/?>\s*+(?:</ALERT|<!--|\Z))"""
+)
+_CONTROL = re.compile(rb"[\0-\x1f]")
+_declares_encoding = re.compile(rb"<\?xml[^>]*\sencoding").match
 _BARE_AMPERSAND = re.compile(rb"&(?!(?:amp|lt|gt|quot|apos|#[0-9]++|#x[0-9a-fA-F]++);)")
 
 
@@ -52,7 +57,7 @@ _FROM_XML = documents.TreeReader[Element](_BadElement, str.strip)
 
 def parse_alert(data: bytes, url: str, charset: str | None = None) -> ServiceIndication:
     """An ALERT as the SI that means the same. Its HREF is relative to `url`, and usually empty."""
-    root, _ = read(data, charset, _escape_label)
+    root, _ = read(data, charset or _undeclared_charset(data), _escape_label)
     line = root.sourceline or 1
     if root.tag != "ALERT":
         raise _error(data, line, f"expected <ALERT>, but found <{root.tag!s}>")
@@ -68,10 +73,21 @@ def parse_alert(data: bytes, url: str, charset: str | None = None) -> ServiceInd
     )
 
 
+def _undeclared_charset(data: bytes) -> str | None:
+    """Perl writes a title in Latin-1 unless it is told otherwise, and the client declares no encoding."""
+    if _declares_encoding(_body(data)) or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return None
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return "iso-8859-1"
+    return None
+
+
 def _escape_label(data: bytes) -> bytes:
     """Net::UP::Notify pastes the title in as it is. This makes that XML, and leaves good XML alone."""
     if (start := _LABEL_START.search(data)) and (end := _LABEL_END.search(data, start.end())):
-        label = _BARE_AMPERSAND.sub(b"&amp;", data[start.end() : end.start()])
+        label = _CONTROL.sub(b" ", _BARE_AMPERSAND.sub(b"&amp;", data[start.end() : end.start()]))
         return (
             data[: start.end()] + label.replace(b"<", b"&lt;").replace(b'"', b"&quot;") + data[end.start() :]
         )
