@@ -43,6 +43,10 @@ def test_other_peoples_messages_decode_with_and_without_their_kind():
         assert run(decode, *texts).stdout.startswith(f"Read as {row['kind']} "), row["name"]
 
 
+def dump(line):
+    return "\n".join(line(at, USER_DATA[at : at + 16]) for at in range(0, len(USER_DATA), 16))
+
+
 @pytest.mark.parametrize(
     "arguments",
     [
@@ -55,6 +59,12 @@ def test_other_peoples_messages_decode_with_and_without_their_kind():
         ["0x" + USER_DATA.hex()],
         ["".join(f"\\x{byte:02x}" for byte in USER_DATA)],
         ["%" + USER_DATA.hex("%")],
+        [repr(USER_DATA)],
+        [", ".join(f"(byte) {byte:#x}" for byte in USER_DATA)],
+        ["UDH:", PORTS.hex(), f"data={HI_PUSH.hex()}"],
+        [dump(lambda at, row: f"{at:04x}   {row.hex(' ')}")],
+        [dump(lambda at, row: f"{at:08x}: {row.hex(' ', -2):39}  face")],
+        [dump(lambda at, row: f"{at:08x}  {row[:8].hex(' ')}  {row[8:].hex(' '):23}  |..|") + "\n00000020"],
         [f"/sendsms?to=1&text=%{HI_PUSH[:-5].hex('%')}Hi%00%01%01&udh=%{PORTS.hex('%')}&coding=1"],
     ],
 )
