@@ -1,5 +1,6 @@
 """The trace and the capture, as files."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from twisted.internet import interfaces
@@ -49,9 +50,12 @@ class Recording:
 
     def _write_out(self) -> None:
         data, self._pending, self._flush = memoryview(b"".join(self._pending)), [], None
+        size = len(data)
         try:
             while data:
                 data = data[self._file.write(data) :]
         except OSError as error:
             _log.error("stopped writing {path}: {why}", path=self._path, why=error.strerror)
+            with suppress(OSError):  # Half a record would make all that the next run appends unreadable.
+                self._file.truncate(self._file.tell() - (size - len(data)))
             self._file.close()
