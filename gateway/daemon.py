@@ -92,6 +92,7 @@ class Daemon:
                 )
             if capture:
                 self.gateway.trace.capture = capture.write
+                self.gateway.trace.captured_earlier = capture.earlier_size
             self.udp = UdpCarrier(self.gateway.routing, self.gateway.trace, rule, settings.udp_push_port)
             self._cleanup.callback(self.udp.close)
             self.gateway.routing.use_udp(self.udp)

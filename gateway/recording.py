@@ -34,6 +34,7 @@ class Recording:
             self._file = path.open("ab", buffering=0)
         except OSError as error:
             raise Invalid(f"cannot write {path}: {error.strerror}") from None
+        self.earlier_size = path.stat().st_size  # What earlier runs recorded, in bytes.
         if not start:
             self.write(header)
 

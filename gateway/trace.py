@@ -15,6 +15,7 @@ class Trace:
         self._clock = clock
         self.listeners: list[Callable[[Event], None]] = []
         self.capture: Callable[[bytes], None] | None = None  # Takes pcap records.
+        self.captured_earlier = 0  # Bytes that earlier runs left in the capture.
         self.messages: Counter[tuple[str, str]] = Counter()  # By bearer and direction, as is `bytes`.
         self.bytes: Counter[tuple[str, str]] = Counter()
         self.retransmissions: Counter[str] = Counter()

@@ -101,7 +101,8 @@ class Radio(ABC):
         def record(at: int) -> bytes:
             in_session = frame.port == air.SESSION_PORT
             gateway = _GATEWAY_HOST, frame.port if in_session else sms.GATEWAY_PORT
-            host = str(_FIRST_PHONE_HOST + self._serial % 0xFE0000)
+            # At an address from an earlier run, Wireshark would take new transactions for repeats.
+            host = str(_FIRST_PHONE_HOST + (self._space.trace.captured_earlier + self._serial) % 0xFE0000)
             phone = host, _PHONE_SESSION_PORT if in_session else frame.port
             src, dst = (gateway, phone) if direction == "down" else (phone, gateway)
             return pcap.udp_record(at, frame.payload, src=src, dst=dst)

@@ -6,6 +6,7 @@ simulated phone has that place.
 """
 
 import itertools
+import secrets
 from collections import OrderedDict
 from collections.abc import Callable
 
@@ -47,7 +48,8 @@ Send = Callable[[Peer, str, bytes, str | None, bool], None]
 class Sessions:
     def __init__(self, around: Surroundings, send: Send) -> None:
         self.around, self.send = around, send
-        self._numbers = itertools.count(1)
+        # TIDs follow from the number. A handset, or a capture, may remember those from before a restart.
+        self._numbers = itertools.count(1 + secrets.randbits(15))
         self._handsets = OrderedDict[Peer, Handset]()  # The longest silent first.
         self._open: dict[str, list[Handset]] = {}  # By host, oldest first.
         self._reaper = around.real_clock.alarm(self._reap)

@@ -7,6 +7,16 @@ from twisted.internet import task
 from gateway.recording import Recording
 from gateway.wire import pcap, smpp
 from tests import tshark
+from tests.pap.initiator import Initiator, si
+
+
+def test_wireshark_takes_no_session_for_a_repeat_of_an_earlier_runs(make_gateway, tmp_path):
+    path, texts = tmp_path / "air.pcap", ["x" * 3000, "y" * 3000]
+    for text in texts:
+        with make_gateway(pcap=path) as gateway:
+            Initiator(gateway).push(si(text, href=None))
+            assert gateway.phone().connect() == 1
+    assert tshark.fields(path, "wbxml.str_i", where="wbxml") == [[text] for text in texts]
 
 
 def test_a_record_that_a_full_disk_cut_short_does_not_spoil_the_next_run(tmp_path):
