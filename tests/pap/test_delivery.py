@@ -4,11 +4,9 @@ import base64
 
 import pytest
 
-from gateway.api.access import Access
-from gateway.api.messages import Request
 from gateway.config import Service
 from gateway.core import tokens
-from gateway.core.errors import Forbidden, Unauthenticated
+from gateway.core.errors import Forbidden
 from gateway.origin.fetcher import MAX_BODY
 from gateway.wire import documents, pap, pap_headers
 from tests.pap.initiator import (
@@ -168,10 +166,11 @@ def test_credentials_name_the_service_and_are_never_repeated(start, tmp_path):
     assert ("tides" in trace, TOKEN in trace, "anything" in trace) == (True, False, False)
 
 
-@pytest.mark.parametrize("query", [b"", b"username=tides", b"username=other&password=x"])
-def test_a_shared_gateway_needs_a_token(query):
-    with pytest.raises(Unauthenticated):
-        Access(SERVICES, True).initiator(Request("POST", b"/pap", query, {}, b""))
+def test_a_shared_gateway_needs_a_token(start):
+    gateway = start(services=SERVICES, require_tokens=True)
+    for query in "", "username=tides", "username=other&password=x":
+        assert Initiator(gateway, f"/pap?{query}").http(b"").status == 401
+    Initiator(gateway, f"/pap?username=tides&password={TOKEN}").push()
 
 
 def test_a_service_names_only_urls_under_its_prefixes(start):
