@@ -1,0 +1,140 @@
+// The page's list of alerts, its topic filter and its badges. What a sender wrote is only ever set as text.
+
+const TITLE = document.title;
+
+export const byId = (id) => document.getElementById(id);
+export const fromTemplate = (id) => byId(id).content.firstElementChild.cloneNode(true);
+
+/** Sets the text of each selector's element, and hides those that get none. */
+export function fill(parent, texts) {
+  for (const [selector, text] of Object.entries(texts)) {
+    Object.assign(parent.querySelector(selector), { textContent: text || "", hidden: !text });
+  }
+}
+
+/** Makes the list's children these, leaving in place those that stay, so that the focus stays too. */
+function arrange(list, keys, make) {
+  const old = new Map([...list.children].map((child) => [child.dataset.key, child])), wanted = new Set(keys);
+  for (const [key, child] of old) if (!wanted.has(key)) child.remove();
+  return keys.map((key, index) => {
+    const child = old.get(key) ?? make(index);
+    child.dataset.key = key;
+    if (list.children[index] !== child) list.insertBefore(child, list.children[index] ?? null);
+    return child;
+  });
+}
+
+function when(date) {
+  const today = date.toDateString() === new Date().toDateString();
+  return date.toLocaleString([], { timeStyle: "short", dateStyle: today ? undefined : "medium" });
+}
+
+export class InboxView {
+  #client; #attempt;
+  #topic = ""; // All of them.
+  #subscribed = [];
+
+  constructor(client, attempt) {
+    [this.#client, this.#attempt] = [client, attempt];
+    client.on("change", () => this.#draw());
+    client.on("notification", ({ title }) => (byId("spoken").textContent = `New: ${title}`));
+    byId("read-all").onclick = () =>
+      attempt(() => (this.#topic ? client.markTopicRead(this.#topic) : client.markAllRead()));
+    byId("delete-read").onclick = () => {
+      const ids = this.#listed.filter(({ read }) => read).map(({ id }) => id);
+      if (ids.length) attempt(() => client.delete(ids));
+    };
+    this.#draw();
+  }
+
+  subscribedTo(topics) {
+    this.#subscribed = topics;
+    this.#draw();
+  }
+
+  close() {
+    for (const id of ["alerts", "filters", "subscriptions", "spoken"]) byId(id).replaceChildren();
+    this.#badge(0);
+  }
+
+  get #listed() { return this.#client.alerts.filter(({ topic }) => !this.#topic || topic === this.#topic); }
+
+  #badge(total) {
+    document.title = total ? `(${total}) ${TITLE}` : TITLE;
+    navigator.setAppBadge?.(total).catch(() => {}); // Only an installed page has one.
+  }
+
+  #draw() {
+    this.#drawFilters();
+    this.#drawAlerts();
+    this.#badge(this.#client.badge.total);
+  }
+
+  #drawFilters() {
+    const { alerts, badge } = this.#client, counts = new Map(Object.entries(badge.topics));
+    const topics = [...new Set(["", ...this.#subscribed, ...alerts.map(({ topic }) => topic ?? "")])].sort();
+    if (!topics.includes(this.#topic)) this.#topic = "";
+    arrange(byId("filters"), topics, () => fromTemplate("filter")).forEach((item, index) => {
+      const topic = topics[index], button = item.firstElementChild;
+      const name = topic || "All", unread = topic ? counts.get(topic) : badge.total;
+      fill(item, { ".name": name, ".count": unread });
+      button.setAttribute("aria-label", unread ? `${name}, ${unread} unread` : name);
+      button.setAttribute("aria-pressed", topic === this.#topic);
+      button.onclick = () => {
+        this.#topic = topic;
+        this.#draw();
+      };
+    });
+  }
+
+  #drawAlerts() {
+    const alerts = this.#listed, list = byId("alerts"), focused = document.activeElement;
+    const place = [...list.children].findIndex((item) => item.contains(focused));
+    const items = arrange(list, alerts.map(({ id }) => id), (index) => this.#item(alerts[index]));
+    alerts.forEach(({ read, received_at: received }, index) => {
+      const item = items[index];
+      item.classList.toggle("unread", !read);
+      item.querySelector(".read").hidden = item.querySelector(".unseen").hidden = read;
+      fill(item, { time: when(new Date(received)) });
+    });
+    // The button under a keyboard user's hand may just have gone. Never move them on to a Delete.
+    if (place >= 0 && (!focused.isConnected || focused.hidden)) {
+      (items[Math.min(place, items.length - 1)] ?? byId("heading")).focus({ preventScroll: true });
+    }
+    byId("heading").textContent = this.#topic || "Inbox";
+    byId("empty").hidden = alerts.length > 0;
+    byId("read-all").setAttribute("aria-disabled", alerts.every(({ read }) => read));
+    byId("delete-read").setAttribute("aria-disabled", !alerts.some(({ read }) => read));
+  }
+
+  #item({ id, title, body, topic, urgency, count, url, link, icon, image, actions, received_at: received }) {
+    const item = fromTemplate("alert"), part = (selector) => item.querySelector(selector);
+    const read = () => this.#attempt(() => this.#client.markRead(id));
+    const opens = (anchor, href) => Object.assign(anchor, { href, onclick: read });
+    fill(item, {
+      ".title": title,
+      ".body": body,
+      ".topic": topic,
+      ".versions": count > 1 && `${count} versions`,
+      ".address": link ? new URL(link).host : url,
+    });
+    item.tabIndex = -1;
+    part("time").dateTime = received;
+    part(".urgent").hidden = urgency !== "high";
+    for (const [picture, src] of [[part(".icon"), icon], [part(".image"), image]]) {
+      if (src) Object.assign(picture, { src, onerror: () => picture.remove() });
+      else picture.remove();
+    }
+    for (const action of actions) {
+      const anchor = Object.assign(part(".title").cloneNode(), { className: "", textContent: action.title });
+      part(".actions").append(opens(anchor, action.url));
+    }
+    part(".actions").hidden = !actions.length;
+    if (link) opens(part(".title"), link);
+    part(".read").onclick = read;
+    part(".read").setAttribute("aria-label", `Mark read: ${title}`);
+    part(".delete").onclick = () => this.#attempt(() => this.#client.delete(id));
+    part(".delete").setAttribute("aria-label", `Delete: ${title}`);
+    return item;
+  }
+}
