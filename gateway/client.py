@@ -6,20 +6,45 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypedDict, TypeVar, Unpack
 from urllib.parse import quote, urlencode
 
 import msgspec
 import urllib3
 
 from gateway import schema
-from gateway.schema import Alert, Channel, Network, Record, Scope, State, Submission
+from gateway.schema import (
+    Alert,
+    AnyNetwork,
+    Channel,
+    PublicationRecord,
+    Record,
+    Scope,
+    State,
+    Submission,
+    TopicSubmission,
+)
 
 __all__ = ["DEFAULT_URL", "Alert", "Client", "GatewayError", "Record", "Submission", "Unreachable"]
 
 DEFAULT_URL = "http://127.0.0.1:4445"
 
 T = TypeVar("T")
+AnyRecord = Record | PublicationRecord
+
+
+class Fields(TypedDict, total=False):
+    """What a notification can say. Durations are seconds, or text such as "30m"."""
+
+    channel: Channel
+    alert: Alert | str | None  # Or just a title.
+    invalidate: Scope | None
+    remove_alert: bool
+    ttl: float | str | None
+    send_at: datetime | None
+    zone: str | None
+    delay: float | str | None
+    callback_url: str | None
 
 
 class GatewayError(Exception):
@@ -46,7 +71,9 @@ class Client:
         self.url = (url if "://" in url else f"http://{url}").rstrip("/")
         headers = {"Content-Type": "application/json"}
         if service is not None:
-            headers["X-Service"] = service.encode().decode("latin-1")  # UTF-8 on the wire.
+            headers["X-Service"] = service.encode(errors="surrogateescape").decode(
+                "latin-1"
+            )  # UTF-8 on the wire.
         if token is not None:
             headers["Authorization"] = f"Bearer {token}"
         self._timeout = timeout
@@ -61,41 +88,32 @@ class Client:
     def close(self) -> None:
         self._pool.clear()
 
-    def send(
+    def send(self, subscriber: str, url: str | None = None, **fields: Unpack[Fields]) -> Record:
+        return self._call(
+            "POST", "/v1/notifications", Record, Submission(subscriber=subscriber, **_message(url, fields))
+        )
+
+    def publish(
         self,
-        subscriber: str,
+        topic: str | None,
         url: str | None = None,
         *,
-        channel: Channel = "push",
-        alert: Alert | str | None = None,
-        invalidate: Scope | None = None,
-        remove_alert: bool = False,
-        ttl: float | str | None = None,
-        send_at: datetime | None = None,
-        delay: float | str | None = None,
-        callback_url: str | None = None,
-    ) -> Record:
-        """`alert` may be just a title. Durations are seconds, or text such as "30m"."""
-        submission = Submission(
-            subscriber=subscriber,
-            url=url,
-            channel=channel,
-            alert=Alert(alert) if isinstance(alert, str) else alert,
-            invalidate=invalidate,
-            remove_alert=remove_alert,
-            ttl=ttl,
-            send_at=send_at,
-            delay=delay,
-            callback_url=callback_url,
+        filter: str | None = None,
+        **fields: Unpack[Fields],
+    ) -> PublicationRecord:
+        """Send to a topic's subscribers, or with None to everyone."""
+        path = "/v1/broadcasts" if topic is None else f"{_path('topics', topic)}/notifications"
+        return self._call(
+            "POST", path, PublicationRecord, TopicSubmission(filter=filter, **_message(url, fields))
         )
-        return self._call("POST", "/v1/notifications", Record, submission)
 
     def send_all(self, submissions: Iterable[Submission]) -> list[Record]:
         """All or none."""
         return self._call("POST", "/v1/notifications", list[Record], list(submissions))
 
-    def status(self, id: str) -> Record:
-        return self._call("GET", _path("notifications", id), Record)
+    def status(self, id: str) -> AnyRecord:
+        """This, `delete` and `move` take the ID of a notification or of a publication."""
+        return self._record("GET", id)
 
     def notifications(
         self,
@@ -114,23 +132,31 @@ class Client:
             if (cursor := found.next) is None:
                 return
 
-    def delete(self, id: str) -> Record:
-        return self._call("DELETE", _path("notifications", id), Record)
+    def delete(self, id: str) -> AnyRecord:
+        return self._record("DELETE", id)
 
     def delete_matching(self, subscriber: str, *, url: str | None = None, prefix: str | None = None) -> int:
         query = _query(subscriber=subscriber, url=url, prefix=prefix)
         return self._call("DELETE", f"/v1/notifications?{query}", schema.Deleted).deleted
 
-    def move(self, id: str, *, send_at: datetime | None = None, delay: float | str | None = None) -> Record:
-        return self._call(
-            "PATCH", _path("notifications", id), Record, schema.Move(send_at=send_at, delay=delay)
-        )
+    def move(
+        self, id: str, *, send_at: datetime | None = None, delay: float | str | None = None
+    ) -> AnyRecord:
+        return self._record("PATCH", id, schema.Timing(send_at=send_at, delay=delay))
+
+    def subscribe(self, subscriber: str, topic: str, filters: Iterable[str] = ()) -> dict[str, list[str]]:
+        """This and `unsubscribe` give the subscriber's topics, with their filters."""
+        body = schema.Subscription(filters=list(filters))
+        return self._call("PUT", _subscription(subscriber, topic), schema.Topics, body).topics
+
+    def unsubscribe(self, subscriber: str, topic: str) -> dict[str, list[str]]:
+        return self._call("DELETE", _subscription(subscriber, topic), schema.Topics).topics
 
     def subscriber(self, id: str) -> schema.Subscriber:
         return self._call("GET", _path("subscribers", id), schema.Subscriber)
 
     def put_subscriber(
-        self, id: str, *, network: Network | None = None, address: str | None = None
+        self, id: str, *, network: AnyNetwork | None = None, address: str | None = None
     ) -> schema.Subscriber:
         profile = schema.Profile(network=network, address=address)
         return self._call("PUT", _path("subscribers", id), schema.Subscriber, profile)
@@ -138,8 +164,17 @@ class Client:
     def delete_subscriber(self, id: str) -> schema.Subscriber:
         return self._call("DELETE", _path("subscribers", id), schema.Subscriber)
 
-    def new_token(self, subscriber: str) -> str:
-        return self._call("POST", f"{_path('subscribers', subscriber)}/tokens", schema.Token).token
+    def new_token(
+        self,
+        subscriber: str,
+        *,
+        subscribe: Iterable[str] = (),
+        send: Iterable[str] = (),
+        prefixes: Iterable[str] = (),
+    ) -> str:
+        """It can receive, and join or send to the topics that those patterns match."""
+        grants = schema.Grants(subscribe=tuple(subscribe), send=tuple(send), prefixes=tuple(prefixes))
+        return self._call("POST", f"{_path('subscribers', subscriber)}/tokens", schema.Token, grants).token
 
     def now(self) -> datetime:
         return self._call("GET", "/v1/clock", schema.Now).now
@@ -169,6 +204,14 @@ class Client:
             raise Unreachable(f"the gateway at {self.url} closed the event stream")
 
         return read()
+
+    def _record(self, method: str, id: str, body: object = None) -> AnyRecord:
+        found = self._call(method, _path("notifications", id), dict[str, Any], body)
+        return (
+            msgspec.convert(found, Record)
+            if "subscriber" in found
+            else msgspec.convert(found, PublicationRecord)
+        )
 
     def _call(self, method: str, path: str, kind: type[T], body: object = None, patient: bool = False) -> T:
         try:
@@ -210,9 +253,18 @@ class Client:
         )
 
 
+def _message(url: str | None, fields: Fields) -> dict[str, Any]:
+    alert = fields.get("alert")
+    return {**fields, "url": url, "alert": Alert(alert) if isinstance(alert, str) else alert}
+
+
 def _path(collection: str, id: str) -> str:
     # Dots are escaped too, or an ID of ".." would be taken for a step up the path.
     return f"/v1/{collection}/{quote(id, safe='', errors='surrogatepass').replace('.', '%2E')}"
+
+
+def _subscription(subscriber: str, topic: str) -> str:
+    return _path("subscribers", subscriber) + _path("topics", topic).removeprefix("/v1")
 
 
 def _query(**fields: object) -> str:

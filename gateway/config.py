@@ -14,7 +14,8 @@ from gateway.core import urls
 from gateway.core.allow import Target
 from gateway.core.errors import Invalid
 from gateway.core.text import check_line
-from gateway.core.times import DAY, SECOND, duration
+from gateway.core.times import DAY, MINUTE, SECOND, duration
+from gateway.core.topics import EVERYTHING, check_patterns
 from gateway.smsc_config import Smsc
 
 
@@ -24,7 +25,17 @@ class Service:
 
     name: str
     prefixes: tuple[str, ...] | None = None  # None is any URL.
+    topics: tuple[str, ...] = (EVERYTHING,)  # Patterns.
+    send_only: bool = False
     operator: bool = False
+
+
+@attrs.frozen(kw_only=True)
+class Web:
+    origins: tuple[str, ...] = ()  # Sites whose pages may use subscribers' tokens here.
+    live: bool = True
+    poll_interval: int = 5 * MINUTE
+    poll_only_when_idle: bool = False
 
 
 @attrs.frozen(kw_only=True)
@@ -43,13 +54,23 @@ class Settings:
     allow: tuple[Target, ...] = ()
     ca_file: Path | None = None
     smsc: Smsc | None = None
+    web: Web = attrs.field(factory=Web)
     services: Mapping[str, Service] = attrs.Factory(dict)  # By the SHA-256 of their token, in hex.
 
 
 class _ServiceTable(msgspec.Struct, forbid_unknown_fields=True):
     token_sha256: str
     prefixes: list[str]
+    topics: list[str] = []
+    send_only: bool = False
     operator: bool = False
+
+
+class _WebTable(msgspec.Struct, forbid_unknown_fields=True):
+    origins: list[str] = []
+    live: bool = True
+    poll_interval: float | str | None = None
+    poll_only_when_idle: bool = False
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -65,6 +86,7 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
     allow: list[str] = []
     ca_file: str | None = None
     smsc: smsc_config.Table | None = None
+    web: _WebTable = msgspec.field(default_factory=_WebTable)
     services: dict[str, object] = {}
 
 
@@ -88,18 +110,11 @@ def load(path: Path | None, smsc_url: str | None = None) -> Settings:
 
 
 def _settings(file: _File, folder: Path, smsc: Smsc | None) -> Settings:
-    def positive(key: str) -> int:
-        value = getattr(file, key)
-        length: int = getattr(Settings(), key) if value is None else duration(value, key)
-        if not length:
-            raise Invalid(f"{key}: must be more than 0")
-        return length
-
     return Settings(
-        max_ttl=positive("max_ttl"),
-        keep=positive("keep"),
-        idle_hang_up=positive("idle_hang_up"),
-        origin_timeout=positive("origin_timeout"),
+        max_ttl=_positive(file.max_ttl, "max_ttl", Settings().max_ttl),
+        keep=_positive(file.keep, "keep", Settings().keep),
+        idle_hang_up=_positive(file.idle_hang_up, "idle_hang_up", Settings().idle_hang_up),
+        origin_timeout=_positive(file.origin_timeout, "origin_timeout", Settings().origin_timeout),
         push_sms=file.push_sms,
         require_tokens=file.require_tokens,
         reuse_push_ids=file.reuse_push_ids,
@@ -108,8 +123,21 @@ def _settings(file: _File, folder: Path, smsc: Smsc | None) -> Settings:
         allow=tuple(map(Target.parse, file.allow)),
         ca_file=folder / file.ca_file if file.ca_file else None,
         smsc=smsc,
+        web=Web(
+            origins=tuple(urls.origin(urls.normalise(each, "web.origins")) for each in file.web.origins),
+            live=file.web.live,
+            poll_interval=_positive(file.web.poll_interval, "web.poll_interval", Web().poll_interval),
+            poll_only_when_idle=file.web.poll_only_when_idle,
+        ),
         services=_services(file.services),
     )
+
+
+def _positive(value: float | str | None, key: str, default: int) -> int:
+    length = default if value is None else duration(value, key)
+    if not length:
+        raise Invalid(f"{key}: must be more than 0")
+    return length
 
 
 def _services(tables: Mapping[str, object]) -> dict[str, Service]:
@@ -125,6 +153,14 @@ def _services(tables: Mapping[str, object]) -> dict[str, Service]:
             raise Invalid(f"{where}.token_sha256: must be 64 hex digits, as `wapgate token` prints them")
         if digest in services:
             raise Invalid(f"{where}.token_sha256: {services[digest].name} has the same token")
-        prefixes = tuple(urls.normalise(prefix, f"{where}.prefixes") for prefix in table.prefixes)
-        services[digest] = Service(name=name, prefixes=prefixes, operator=table.operator)
+        prefixes = tuple(urls.normalise_prefix(prefix, f"{where}.prefixes") for prefix in table.prefixes)
+        if table.operator and table.send_only:
+            raise Invalid(f"{where}.send_only: an operator cannot be send-only")
+        services[digest] = Service(
+            name=name,
+            prefixes=prefixes,
+            topics=check_patterns(table.topics, f"{where}.topics"),
+            send_only=table.send_only,
+            operator=table.operator,
+        )
     return services

@@ -1,19 +1,23 @@
 """The JSON API's requests and records. The same types validate, document and serve the client."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from gateway.core.notification import Action as Action
 from gateway.core.notification import Alert as Alert
 from gateway.core.notification import Channel as Channel
 from gateway.core.notification import Network as Network
 from gateway.core.notification import Scope as Scope
 from gateway.core.notification import State as State
+from gateway.core.notification import Urgency
+from gateway.core.publication import PublicationState
 
 MAX_BATCH = 10_000
 MAX_PAGE = 1000
 
+AnyNetwork = Literal[Network, "web"]
 Duration = Annotated[float | str, Meta(description='Seconds, or text such as "30m" or "1h30m".')]
 Time = Annotated[datetime, Meta(tz=True, description="RFC 3339, with an offset.")]
 SubscriberId = Annotated[str, Meta(description="Any one line of text.", examples=["alice"])]
@@ -24,10 +28,17 @@ class _Request(Struct, kw_only=True, gc=False, omit_defaults=True, forbid_unknow
     pass
 
 
-class Submission(_Request, kw_only=True):
-    """One notification. A push needs `alert`, `invalidate` or `remove_alert`; a pull needs `url`."""
+class Timing(_Request, kw_only=True):
+    """When to send: `send_at` or `delay`."""
 
-    subscriber: SubscriberId
+    send_at: Annotated[datetime | None, Meta(description="RFC 3339. Without an offset it needs `zone`.")] = (
+        None
+    )
+    zone: Annotated[str | None, Meta(description="An IANA time zone, such as `Europe/Paris`.")] = None
+    delay: Duration | None = None
+
+
+class Message(Timing, kw_only=True):
     url: Url | None = None
     channel: Annotated[
         Channel, Meta(description="A push carries its content. A pull has the URL fetched into the cache.")
@@ -38,9 +49,19 @@ class Submission(_Request, kw_only=True):
         Scope | None, Meta(description="Drop this URL, or all under it, from the phone's cache.")
     ] = None
     remove_alert: Annotated[bool, Meta(description="Take this URL's alert out of the inbox.")] = False
-    send_at: Time | None = None
-    delay: Duration | None = None
     callback_url: Annotated[str | None, Meta(description="Gets the finished record by POST.")] = None
+
+
+class Submission(Message, kw_only=True):
+    """One notification. A push needs `alert`, `invalidate` or `remove_alert`; a pull needs `url`."""
+
+    subscriber: SubscriberId
+
+
+class TopicSubmission(Message, kw_only=True):
+    """A notification for each of a topic's subscribers."""
+
+    filter: Annotated[str | None, Meta(description="Skips those whose filters do not list it.")] = None
 
 
 class Record(Struct, gc=False):
@@ -65,14 +86,20 @@ class Record(Struct, gc=False):
     finished_at: Time | None
     replaces: Annotated[str | None, Meta(description="Never another service's ID.")]
     replaced_by: Annotated[str | None, Meta(description="Never another service's ID.")]
+    topic: str | None
+    publication: Annotated[str | None, Meta(description="The ID of the topic send that made it.")]
 
 
-class ListQuery(_Request, kw_only=True):
+class _Paged(_Request, kw_only=True):
+    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 100
+    cursor: Annotated[str | None, Meta(description="The `next` of the page before.")] = None
+
+
+class ListQuery(_Paged, kw_only=True):
     subscriber: SubscriberId | None = None
     url: Url | None = None
     state: State | None = None
-    limit: Annotated[int, Meta(ge=1, le=MAX_PAGE)] = 100
-    cursor: Annotated[str | None, Meta(description="The `next` of the page before.")] = None
+    publication: Annotated[str | None, Meta(description="Only those that this topic send made.")] = None
 
 
 class Page(Struct):
@@ -92,17 +119,10 @@ class Deleted(Struct):
     deleted: Annotated[int, Meta(description="How many scheduled and pending notifications ended.")]
 
 
-class Move(_Request, kw_only=True):
-    """One of the two."""
-
-    send_at: Time | None = None
-    delay: Duration | None = None
-
-
 class Profile(_Request, kw_only=True):
     """A simulated phone sets `network` itself when it attaches."""
 
-    network: Network | None = None
+    network: AnyNetwork | None = None
     address: Annotated[str | None, Meta(description="A real handset's IP address.")] = None
 
 
@@ -113,15 +133,141 @@ class Counts(Struct):
 
 class Subscriber(Struct):
     id: str
-    network: Network | None
+    network: AnyNetwork | None
     address: str | None
     reachable: bool
     in_session: bool
     counts: Counts
 
 
+class Grants(_Request, kw_only=True):
+    """What a subscriber's token may do beyond receiving. Patterns are topics, with `+` and `#` as in MQTT."""
+
+    subscribe: Annotated[tuple[str, ...], Meta(description="Patterns of topics that it may join.")] = ()
+    send: Annotated[tuple[str, ...], Meta(description="Patterns of topics that it may send to.")] = ()
+    prefixes: Annotated[tuple[str, ...], Meta(description="The URLs that what it sends may be under.")] = ()
+
+
 class Token(Struct):
-    token: Annotated[str, Meta(description="Shown once. It lets a phone attach as this subscriber.")]
+    token: Annotated[str, Meta(description="Shown once. It is good only for this subscriber's own side.")]
+
+
+class Subscription(_Request, kw_only=True):
+    filters: Annotated[list[str], Meta(description="With none, it gets all that the topic does.")] = []
+
+
+class Topics(Struct):
+    topics: Annotated[dict[str, list[str]], Meta(description="The filters of each.")]
+
+
+class PublicationRecord(Struct, kw_only=True):
+    """One send to a topic, or a broadcast."""
+
+    id: str
+    state: PublicationState
+    reason: str
+    count: Annotated[int, Meta(description="How many notifications it has made so far.")]
+    states: Annotated[
+        dict[str, int] | None,
+        Meta(description="When asked for by ID: those in each state, and how many are `read`."),
+    ] = None
+    service: str
+    topic: str | None
+    filter: str | None
+    url: str | None
+    channel: Channel
+    alert: Alert | None
+    invalidate: Scope | None
+    remove_alert: bool
+    ttl: float
+    callback_url: str | None
+    created_at: Time
+    send_at: Time
+    expires_at: Time
+
+
+class PublicationQuery(_Paged, kw_only=True):
+    topic: str | None = None
+    state: PublicationState | None = None
+
+
+class PublicationPage(Struct):
+    publications: list[PublicationRecord]
+    next: str | None
+
+
+class InboxAlert(Struct, gc=False):
+    id: str
+    key: Annotated[str, Meta(description="An alert replaces the one with its key.")]
+    cursor: str
+    url: str | None
+    title: str
+    urgency: Urgency
+    topic: str | None
+    read: bool
+    received_at: Time
+    count: Annotated[int, Meta(description="How many versions have come since it was last read.")]
+    acknowledged: Annotated[bool, Meta(description="Whether some browser has had it.")]
+    body: str | None
+    icon: str | None
+    image: str | None
+    badge: str | None
+    actions: tuple[Action, ...]
+    silent: bool
+    require_interaction: bool
+    data: Any
+
+
+class Badge(Struct):
+    """Unread alerts."""
+
+    total: int
+    topics: dict[str, int]
+
+
+class InboxView(Struct):
+    subscriber: str
+    alerts: list[InboxAlert]
+    badge: Badge
+    cursor: str
+
+
+class StreamQuery(_Request, kw_only=True):
+    cursor: Annotated[str | None, Meta(description="Resume after this. `Last-Event-ID` overrides it.")] = None
+    device: Annotated[str | None, Meta(description="This browser's name for itself.")] = None
+    access_token: Annotated[str | None, Meta(description="For `EventSource`, which cannot set headers.")] = (
+        None
+    )
+
+
+class Acknowledgement(_Request, kw_only=True):
+    """One of the two."""
+
+    cursor: str | None = None
+    ids: list[str] | None = None
+
+
+class Acknowledged(Struct):
+    acknowledged: int
+
+
+class Selection(_Request, kw_only=True):
+    """One of the three."""
+
+    ids: list[str] | None = None
+    topic: str | None = None
+    all: bool = False
+
+
+class Changed(Struct):
+    ids: list[str]
+
+
+class InboxSettings(Struct):
+    live: Annotated[bool, Meta(description="False asks browsers to poll, not to hold a stream.")]
+    poll_interval: Annotated[float, Meta(description="Seconds.")]
+    poll_only_when_idle: bool
+    push_key: Annotated[str | None, Meta(description="The VAPID public key, if Web Push is on.")]
 
 
 class Advance(_Request, kw_only=True):

@@ -1,11 +1,10 @@
 """What a one-shot command does to a phone. Arguments and results are JSON, so they can cross processes."""
 
-from collections import Counter
 from collections.abc import Awaitable, Callable
 from typing import Any
 
 from gateway.core import times
-from gateway.core.inbox import Entry
+from gateway.core.inbox import Entry, Inbox
 from phone_sim.errors import PhoneError
 from phone_sim.handset import Event, Handset
 
@@ -132,8 +131,8 @@ def _alert(entry: Entry) -> Json:
 
 
 def _badge(phone: Handset) -> Json:
-    topics = Counter(entry.topic for entry in phone.inbox.newest_first() if entry.topic and not entry.read)
-    return {"total": phone.inbox.unread, "topics": dict(topics)}
+    total, topics = Inbox.badge(phone.inbox.newest_first())
+    return {"total": total, "topics": topics}
 
 
 def _plain_card(kind: str, lines: list[str]) -> Json:

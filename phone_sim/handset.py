@@ -101,15 +101,19 @@ class Handset:
 
     def welcomed(self, welcome: air.Welcome) -> None:
         self._remember_for = welcome.max_ttl + times.DAY
-        known = self.notes.items.get("database")
-        if known not in (None, welcome.database):
-            self._versions.clear()
-            self.cache.renumber(welcome.now)
-            self.announce(
-                "reset", reason="this gateway has another database: sequence numbers and clock were reset"
-            )
-        if known != welcome.database:
-            self.notes.put("database", welcome.database)
+        known, run = self.notes.items.get("gateway", (welcome.database, None))
+        if run != welcome.run:
+            seen = max([self._versions.highest, *(entry.as_of for entry in self.cache.newest_first())])
+            if known != welcome.database or seen > welcome.started_from:
+                self._versions.clear()
+                self.cache.renumber(welcome.now)
+                what = "another database" if known != welcome.database else "an older copy of its database"
+                self.announce(
+                    "reset", reason=f"this gateway has {what}: sequence numbers and clock were reset"
+                )
+            self.notes.put("gateway", (welcome.database, welcome.run))
+        for each in self.inbox.trim():  # It may have been a larger model last time.
+            self.announce("evicted", title=each.title, url=each.url)
         self._expire()  # Only now does the phone know the time.
 
     def pushed(self, label: air.Label, push: wsp.Push, as_of: int) -> bool:

@@ -9,11 +9,12 @@ from twisted.internet import defer, protocol
 from twisted.python.failure import Failure
 
 from gateway.core.clock import Clock, TimeSource
+from gateway.core.times import SECOND
 from gateway.wire import air
 from gateway.wire.errors import WireError
 from phone_sim.errors import PhoneError
 
-_LONGEST_SETTLING = 10.0  # Real seconds. Under a stream that never pauses, a command still has to run.
+_GRACE = 1.0  # Real seconds to wait for a lull in new notifications, which may never come.
 
 
 class Station(Protocol):
@@ -69,15 +70,23 @@ class Link(protocol.Protocol):
 
     async def settle(self) -> air.Synced:
         """Exchange sync frames until a round passes in which no phone had anything to say."""
-        give_up = self._source.seconds() + _LONGEST_SETTLING
+        began, horizon = self._source.seconds(), 0
         while True:
             if self.welcome is None:
                 raise self._fatal or PhoneError("the phone has lost the gateway")
             before, answer = self._frames_sent, defer.Deferred[air.Synced]()
             self._syncs.append(answer)
-            self.send(air.Sync())
-            synced = await answer
-            if self._frames_sent == before or self._source.seconds() > give_up:
+            self.send(air.Sync(horizon))
+            limit = self._source.callLater(self.welcome.patience / SECOND, self.transport.abortConnection)
+            try:
+                synced = await answer
+            finally:
+                if limit.active():
+                    limit.cancel()
+            horizon = horizon or max(synced.horizon, 1)
+            if self._frames_sent == before or (
+                self._source.seconds() > began + _GRACE and not synced.backlog
+            ):
                 return synced
 
     def connectionMade(self) -> None:

@@ -42,6 +42,10 @@ class Versions:
     def __init__(self, memory: Memory) -> None:
         self._shelf = Shelf(memory, "versions", _Seen)
 
+    @property
+    def highest(self) -> int:
+        return max((seen.sequence for seen in self._shelf.items.values()), default=0)
+
     def is_news(self, label: Label, now: int, keep: int) -> bool:
         """Notes it too. `keep` must outlast the TTL of any older version."""
         items, key = self._shelf.items, label.key or label.id

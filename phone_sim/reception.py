@@ -149,10 +149,11 @@ class Reception:
                 title=title,
                 urgency=urgency,
                 received_at=now,
+                topic=label.topic if label else None,
                 created=created,
                 expires_at=expires_at,
             )
-            evicted = self._inbox.add(entry)
+            _, evicted = self._inbox.add(entry)
             self._announce("alert", key=key, id=entry.id, title=title, url=url, urgency=urgency)
             for each in evicted:
                 self._announce("evicted", title=each.title, url=each.url)

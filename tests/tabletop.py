@@ -38,13 +38,18 @@ def is_radio(frame):
 class Tabletop:
     """Time passes only by `wait`. The origin answers at once, with `pages[url]`."""
 
-    def __init__(self, network="circuit"):
+    def __init__(self, network="circuit", manual_clock=False):
         self.reactor = task.Clock()
         self.reactor.advance(1_800_000_000)
         self.pages = {}
         self.database = Database(":memory:")
         self.gateway = Dispatcher(
-            self.reactor, Store(self.database), self._fetch, Settings(), AllowRule(), manual_clock=False
+            self.reactor,
+            Store(self.database),
+            self._fetch,
+            Settings(),
+            AllowRule(),
+            manual_clock=manual_clock,
         )
         self.gateway.start()
         self.link = Link(self.reactor)
@@ -72,7 +77,7 @@ class Tabletop:
         )
 
     def status(self, record):
-        return self.result(self.gateway.desk.get(SERVICE.name, record.id))
+        return self.result(self.gateway.desk.status(SERVICE.name, record.id))
 
     def wait(self, seconds):
         self.reactor.pump([0, *[1] * seconds])

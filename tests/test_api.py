@@ -138,6 +138,7 @@ def test_a_body_saved_on_windows_is_fine(http):
         ("DELETE", "/v1/notifications", 400),
         ("DELETE", "/v1/notifications?subscriber=alice", 400),
         ("DELETE", "/v1/notifications?subscriber=alice&prefix=", 400),
+        ("DELETE", "/v1/notifications?subscriber=alice&prefix=http://a.test/m%3Fbox=1", 400),
         ("GET", "/v1/subscribers/nobody", 404),
     ],
 )

@@ -161,3 +161,21 @@ def test_cookies_are_kept_at_the_gateway_for_each_subscriber(make_gateway, tmp_p
         None,
     ]
     assert not any(b"alice" in bytes.fromhex(event["hex"]) for event in alice.events("air"))
+
+
+def test_a_deleted_subscribers_cookies_are_gone(gateway, phone, site, raw_origin):
+    phone.go(site.page("login", deck("hi"), headers=[("Set-Cookie", "who=alice")]))
+    phone.go(f"http://127.0.0.1:{raw_origin(b'not HTTP')}/")
+    gateway.delete_subscriber("alice")
+    gateway.phone().go(site / "again")
+    assert "cookie" not in site.asked[-1].headers
+
+
+def test_a_server_error_is_tried_again_however_large_its_page_and_its_reason_outlasts_the_call(
+    gateway, phone, site
+):
+    record = gateway.send("alice", site.page("down", bytes(300_000), status=503), channel="pull", ttl=60)
+    phone.connect()
+    assert gateway.status(record.id).reason.endswith("open a session (last time, the origin answered 503)")
+    gateway.advance(60)
+    assert gateway.status(record.id).reason == "its TTL of 1m ran out: the origin answered 503"

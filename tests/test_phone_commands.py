@@ -155,3 +155,17 @@ def test_memory_from_a_newer_version_is_refused(sim, commands):
     with closing(sqlite3.connect(commands.folder / "phones/alice/phone.db")) as memory:
         memory.execute("PRAGMA user_version = 99")
     assert "newer phone-sim" in commands.refusal("phone-sim", "inbox")
+
+
+def test_after_the_database_is_restored_from_a_backup_nothing_new_is_dropped_as_old(
+    commands, make_gateway, site
+):
+    database, backup = commands.folder / "db", commands.folder / "backup"
+    make_gateway(db=database).close()
+    backup.write_bytes(database.read_bytes())
+    for file, sent in (database, ["1", "2", "3"]), (backup, ["restored"]):
+        gateway = make_gateway(db=file)
+        commands.use(gateway.url)
+        for title in sent:
+            gateway.send("alice", site / "a", alert=title)
+        assert titles(commands.json("phone-sim", "inbox")) == sent[-1:]

@@ -13,6 +13,7 @@ from gateway.core import tokens
 from gateway.core.allow import is_loopback
 from gateway.core.errors import Forbidden, Invalid, Unauthenticated
 from gateway.core.text import check_line
+from gateway.store.subscribers import Holder, SubscriberTable
 
 DEFAULT_SERVICE = "default"
 
@@ -21,16 +22,32 @@ DEFAULT_SERVICE = "default"
 class Access:
     _services: Mapping[str, Service]
     _shared: bool  # It listens beyond loopback.
+    _origins: tuple[str, ...]
+    _subscribers: SubscriberTable
 
-    def check_page(self, request: Request) -> None:
-        """Keep out web pages of other origins, which a browser lets send to loopback."""
+    def check_page(self, request: Request, foreign: bool) -> bytes | None:
+        """Keep out web pages of other origins, which a browser lets send to loopback.
+
+        Where a path takes `foreign` pages, the listed sites may pass, and their origin is returned.
+        """
         host = request.headers.get(b"host")
         # A page can point its own name at 127.0.0.1. Where tokens are needed, that gains it nothing.
         if host is not None and not self._shared and not _names_loopback(host):
             raise Forbidden("Host: this gateway answers only to localhost and loopback addresses")
         origin = request.headers.get(b"origin")
-        if origin is not None and origin.lower().partition(b"://")[2] != (host or b"?").lower():
-            raise Forbidden("Origin: pages from other origins may not use this gateway")
+        if origin is None or origin.lower().partition(b"://")[2] == (host or b"?").lower():
+            return None
+        if foreign and origin.decode("latin-1") in self._origins:
+            return origin
+        raise Forbidden("Origin: pages from other origins may not use this; see `origins` under [web]")
+
+    def holder(self, request: Request, query_token: str | None) -> Holder:
+        """A subscriber always needs its token, even on loopback."""
+        scheme, _, token = request.headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+        token = token.strip() if scheme.lower() == "bearer" else query_token or ""
+        if holder := self._subscribers.holder(tokens.digest(token)):
+            return holder
+        raise Unauthenticated("Authorization: expected `Bearer TOKEN` with a subscriber's token, not revoked")
 
     def caller(self, request: Request) -> Service:
         authorization = request.headers.get(b"authorization")

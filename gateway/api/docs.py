@@ -61,9 +61,15 @@ def _operation(method: str, path: str, operation: Json, base_url: str) -> Node:
     required = {each["name"] for each in query if each["required"]}
     if query:
         section.append(_fields({each["name"]: each["schema"] for each in query}, required))
-    target = base_url + path.replace("{id}", "ID") + ("?subscriber=alice&url=URL" if required else "")
+    target = (
+        base_url
+        + path.replace("{id}", "ID").replace("{topic}", "news")
+        + ("?subscriber=alice&url=URL" if required else "")
+    )
     command = f"curl {'' if method == 'GET' else f'-X {method} '}'{target}'"
     facts: list[Node] = []
+    if operation.get("security") == [{"token": []}]:
+        command += " \\\n  -H 'Authorization: Bearer TOKEN'"
     for each in operation["parameters"]:
         if each["in"] == "header" and each.get("required"):
             command += f" \\\n  -H '{each['name']}: {each['example']}'"

@@ -9,6 +9,8 @@ import msgspec
 
 from gateway.schema import Problem
 
+EVENT_STREAM = "text/event-stream"
+
 
 @attrs.define
 class Request:
@@ -17,12 +19,15 @@ class Request:
     query: bytes
     headers: dict[bytes, bytes]  # Names in lower case; repeated ones joined by commas.
     body: bytes
+    is_abandoned: Callable[[], bool]  # Whether its client has closed, at least for sending.
 
 
 class Stream(Protocol):
     """The body of a response that goes on until the client leaves."""
 
     def write(self, data: bytes) -> None: ...
+
+    def end(self) -> None: ...
 
 
 @attrs.define
@@ -32,6 +37,10 @@ class Response:
     content_type: bytes = b"application/json"
     headers: bytes = b""  # Whole lines of our own making, never of a caller's.
     stream: Callable[[Stream], Callable[[], None]] | None = None  # Returns what to call when it ends.
+
+
+def event_stream(start: Callable[[Stream], Callable[[], None]]) -> Response:
+    return Response(200, b"", EVENT_STREAM.encode(), b"Cache-Control: no-store\r\n", start)
 
 
 def problem(status: int, detail: str, headers: bytes = b"") -> Response:

@@ -9,13 +9,28 @@ from gateway.api.routes import Call, Route
 from gateway.config import Service
 from gateway.core import times, urls
 from gateway.core.errors import Invalid, Refused, TooLarge
+from gateway.core.ids import Ids
 from gateway.core.notification import Content
+from gateway.core.publication import reference
 from gateway.core.text import check_line
 from gateway.dispatcher.desk import Desk, Draft, When
 from gateway.dispatcher.intake import Intake
-from gateway.schema import MAX_BATCH, Deleted, DeleteQuery, ListQuery, Move, Page, Record, Submission
+from gateway.dispatcher.publisher import Publisher
+from gateway.schema import (
+    MAX_BATCH,
+    Deleted,
+    DeleteQuery,
+    ListQuery,
+    Message,
+    Page,
+    PublicationRecord,
+    Record,
+    Submission,
+    Timing,
+)
 from gateway.store.notifications import Search
 
+_Either = Record | PublicationRecord
 _EXAMPLE = {
     "subscriber": "alice",
     "url": "http://127.0.0.1:8000/quote.hdml",
@@ -29,6 +44,8 @@ _EXAMPLE = {
 class NotificationDoor:
     _intake: Intake
     _desk: Desk
+    _publisher: Publisher
+    _ids: Ids
 
     def routes(self) -> list[Route]:
         every, one = "/v1/notifications", "/v1/notifications/{id}"
@@ -37,6 +54,7 @@ class NotificationDoor:
                 method="POST",
                 path=every,
                 handler=self.submit,
+                who="sender",
                 body=Submission | list[Submission],
                 example=_EXAMPLE,
                 returns=Record | list[Record],
@@ -47,15 +65,15 @@ class NotificationDoor:
             Route(
                 method="DELETE", path=every, handler=self.delete_matching, query=DeleteQuery, returns=Deleted
             ),
-            Route(method="GET", path=one, handler=self.status, returns=Record, refusals=(404,)),
-            Route(method="DELETE", path=one, handler=self.delete, returns=Record, refusals=(404, 409)),
+            Route(method="GET", path=one, handler=self.status, returns=_Either, refusals=(404,)),
+            Route(method="DELETE", path=one, handler=self.delete, returns=_Either, refusals=(404, 409)),
             Route(
                 method="PATCH",
                 path=one,
                 handler=self.move,
-                body=Move,
+                body=Timing,
                 example={"delay": "10m"},
-                returns=Record,
+                returns=_Either,
                 refusals=(404, 409),
             ),
         ]
@@ -87,6 +105,7 @@ class NotificationDoor:
             subscriber=None if query.subscriber is None else check_line(query.subscriber, "subscriber"),
             key=None if query.url is None else urls.normalise(query.url),
             state=query.state,
+            reference=query.publication and reference(self._ids.number(query.publication) or 0),
         )
         return self._desk.search(search, query.cursor, query.limit)
 
@@ -102,33 +121,43 @@ class NotificationDoor:
         deleted = self._desk.delete_matching(call.service.name, subscriber, url, as_prefix=query.url is None)
         return deleted.addCallback(Deleted)
 
-    def status(self, call: Call) -> Deferred[Record]:
-        """Get one notification."""
-        return self._desk.get(call.service.name, call.id)
+    def status(self, call: Call) -> Awaitable[_Either]:
+        """Get one notification, or a send to a topic with a count of its notifications' states."""
+        return self._keeper(call).status(call.service.name, call.id)
 
-    def delete(self, call: Call) -> Deferred[Record]:
-        """Delete a scheduled or pending notification.
+    def delete(self, call: Call) -> Awaitable[_Either]:
+        """Delete a scheduled or pending notification, or all those of a send to a topic.
 
         To take back an alert that has been delivered, submit `remove_alert` instead.
         """
-        return self._desk.delete(call.service.name, call.id)
+        return self._keeper(call).delete(call.service.name, call.id)
 
-    def move(self, call: Call) -> Deferred[Record]:
-        """Move a scheduled notification to another time."""
-        when = _when(call.body)
-        if when is None:
+    def move(self, call: Call) -> Awaitable[_Either]:
+        """Move a scheduled notification, or send to a topic, to another time."""
+        time = when(call.body)
+        if time is None:
             raise Invalid("send_at: give either send_at or delay")
-        return self._desk.move(call.service.name, call.id, when)
+        return self._keeper(call).move(call.service.name, call.id, time)
 
-    def _draft(self, service: Service, s: Submission) -> Draft:
-        content = Content(s.url, s.channel, s.alert, s.invalidate, s.remove_alert, s.callback_url)
-        ttl = 0 if s.ttl is None else times.duration(s.ttl, "ttl")
-        return self._intake.check(service, s.subscriber, content, ttl), _when(s)
+    def _keeper(self, call: Call) -> Desk | Publisher:
+        return self._publisher if self._publisher.owns(call.service.name, call.id) else self._desk
+
+    def _draft(self, service: Service, submission: Submission) -> Draft:
+        return self._intake.check(service, submission.subscriber, *content_and_ttl(submission)), when(
+            submission
+        )
 
 
-def _when(request: Submission | Move) -> When | None:
-    if request.delay is None:
-        return None if request.send_at is None else When(times.from_datetime(request.send_at), is_delay=False)
-    if request.send_at is not None:
-        raise Invalid("delay: cannot be combined with send_at")
-    return When(times.duration(request.delay, "delay"), is_delay=True)
+def content_and_ttl(m: Message, topic: str | None = None) -> tuple[Content, int]:
+    content = Content(m.url, m.channel, m.alert, m.invalidate, m.remove_alert, m.callback_url, topic=topic)
+    return content, 0 if m.ttl is None else times.duration(m.ttl, "ttl")
+
+
+def when(timing: Timing) -> When | None:
+    if timing.send_at is not None:
+        if timing.delay is not None:
+            raise Invalid("delay: cannot be combined with send_at")
+        return When(times.instant(timing.send_at, timing.zone), is_delay=False)
+    if timing.zone is not None:
+        raise Invalid("zone: goes only with send_at")
+    return None if timing.delay is None else When(times.duration(timing.delay, "delay"), is_delay=True)

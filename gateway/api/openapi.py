@@ -1,9 +1,11 @@
 """The OpenAPI 3.1 document, made from the routes and from the types that validate their requests."""
 
 import inspect
+import re
 from collections.abc import Sequence
 from http import HTTPStatus
-from typing import Any
+from types import UnionType
+from typing import Any, get_args
 
 import msgspec
 
@@ -29,7 +31,7 @@ _SERVICE_HEADER = {
 def document(routes: Sequence[Route]) -> Json:
     types = [Problem]
     for route in routes:
-        types += [each for each in (route.body, route.returns) if each and not isinstance(each, str)]
+        types += [each for kind in (route.body, route.returns) for each in _members(kind)]
     references, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     schemas = dict(zip(types, references, strict=True))
     paths: Json = {}
@@ -46,14 +48,33 @@ def document(routes: Sequence[Route]) -> Json:
     }
 
 
+def _members(kind: Any) -> tuple[Any, ...]:
+    """msgspec describes only the unions that it could decode, so take them apart."""
+    if kind is None or isinstance(kind, str):
+        return ()
+    return get_args(kind) if isinstance(kind, UnionType) else (kind,)
+
+
+def _schema(kind: Any, schemas: dict[Any, Json]) -> Json:
+    return (
+        {"anyOf": [schemas[each] for each in _members(kind)]}
+        if isinstance(kind, UnionType)
+        else schemas[kind]
+    )
+
+
 def _operation(route: Route, schemas: dict[Any, Json]) -> Json:
     summary, _, description = (inspect.getdoc(route.handler) or "").partition("\n\n")
     if route.who == "operator":
         description = f"{description} A token must be an operator's.".strip()
-    if isinstance(route.returns, str):
+    elif route.who == "subscriber":
+        description = f"{description} It needs a subscriber's token.".strip()
+    if route.returns is None:
+        content = {}
+    elif isinstance(route.returns, str):
         content = {route.returns: {"schema": {"type": "string"}}}
     else:
-        content = {"application/json": {"schema": schemas[route.returns]}}
+        content = {"application/json": {"schema": _schema(route.returns, schemas)}}
     responses = {route.status: {} if route.status == 204 else content}
     for status in sorted({400, 403, 503, *route.refusals, *([] if route.who == "anyone" else [401])}):
         responses[status] = {"application/problem+json": {"schema": schemas[Problem]}}
@@ -68,10 +89,13 @@ def _operation(route: Route, schemas: dict[Any, Json]) -> Json:
         },
     }
     if route.who != "anyone":
-        operation["security"] = [{}, {"token": []}]
+        operation["security"] = [{"token": []}] if route.who == "subscriber" else [{}, {"token": []}]
     if route.body:
-        body = {"schema": schemas[route.body], "example": route.example}
-        operation["requestBody"] = {"required": True, "content": {"application/json": body}}
+        body = {"schema": _schema(route.body, schemas), "example": route.example}
+        operation["requestBody"] = {
+            "required": not route.body_is_optional,
+            "content": {"application/json": body},
+        }
     elif isinstance(sample := route.example, Sample) and sample.body:
         body = {"schema": {"type": "string"}, "example": sample.body}
         operation["requestBody"] = {"content": {sample.content_type: body}}
@@ -80,8 +104,8 @@ def _operation(route: Route, schemas: dict[Any, Json]) -> Json:
 
 def _parameters(route: Route) -> list[Json]:
     parameters: list[Json] = []
-    if "{id}" in route.path:
-        parameters.append({"name": "id", "in": "path", "required": True, "schema": {"type": "string"}})
+    for name in re.findall(r"{(\w+)}", route.path):
+        parameters.append({"name": name, "in": "path", "required": True, "schema": {"type": "string"}})
     if route.query:
         [query] = msgspec.json.schema_components([route.query])[1].values()
         for name, schema in query["properties"].items():
@@ -95,6 +119,6 @@ def _parameters(route: Route) -> list[Json]:
         parameters.append(
             {"name": name, "in": "header", "required": True, "schema": {"type": "string"}, "example": value}
         )
-    if route.who == "service":
+    if route.who in ("service", "sender"):
         parameters.append(_SERVICE_HEADER)
     return parameters

@@ -7,7 +7,7 @@ import msgspec
 
 from gateway import __version__
 from gateway.api import metrics
-from gateway.api.messages import Response, Stream
+from gateway.api.messages import EVENT_STREAM, Response, Stream, event_stream
 from gateway.api.routes import Call, Route
 from gateway.api.server import MAX_BODY
 from gateway.core import times
@@ -17,8 +17,6 @@ from gateway.dispatcher.dispatcher import Dispatcher
 from gateway.origin import fetcher
 from gateway.schema import MAX_BATCH, Advance, Health, Info, Limits, Now
 from gateway.trace import Event
-
-_EVENT_STREAM = "text/event-stream"
 
 
 @attrs.frozen
@@ -39,7 +37,7 @@ class OperationsDoor:
                 returns=Now,
                 refusals=(409,),
             ),
-            Route(method="GET", path="/v1/events", handler=self.events, returns=_EVENT_STREAM),
+            Route(method="GET", path="/v1/events", handler=self.events, returns=EVENT_STREAM),
             Route(method="GET", path="/v1/info", handler=self.info, who="anyone", returns=Info),
             Route(method="GET", path="/healthz", handler=self.health, who="anyone", returns=Health),
             Route(method="GET", path="/metrics", handler=self.metrics, who="operator", returns="text/plain"),
@@ -54,7 +52,8 @@ class OperationsDoor:
 
         The answer comes once all that fell due has been handled, in order. A real clock gives 409.
         """
-        now = await self._gateway.timekeeper.advance(times.duration(call.body.advance, "advance"))
+        length = times.duration(call.body.advance, "advance")
+        now = await self._gateway.timekeeper.advance(length, call.request.is_abandoned)
         return Now(times.to_datetime(now))
 
     def events(self, call: Call) -> Response:
@@ -75,7 +74,7 @@ class OperationsDoor:
             stream.write(b": listening\n\n")
             return lambda: listeners.remove(send)
 
-        return Response(200, b"", _EVENT_STREAM.encode(), b"Cache-Control: no-store\r\n", follow)
+        return event_stream(follow)
 
     def info(self, call: Call) -> Info:
         """Get the air port and the limits."""

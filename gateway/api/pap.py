@@ -76,6 +76,8 @@ class PapDoor:
                 message, notifications, lambda now: _reply(pap_replies.push_accepted(message, now))
             )
             return accepted.addErrback(self._refuse_push, message)
+        if service.send_only and not isinstance(message, pap.BadMessage):
+            return problem(403, f"Authorization: the service {service.name} may only send")
         if isinstance(message, pap.Cancel):
             return Deferred.fromCoroutine(self._cancel(service.name, message))
         if isinstance(message, pap.StatusQuery):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from types import CoroutineType
 from typing import Any, Literal
 from urllib.parse import parse_qsl, unquote_to_bytes
@@ -16,6 +17,8 @@ from gateway.api.access import Access
 from gateway.api.messages import Request, Response, problem
 from gateway.config import Service
 from gateway.core import errors
+from gateway.schema import Grants
+from gateway.store.subscribers import Holder
 
 _STATUSES = {
     errors.Invalid: 400,
@@ -27,7 +30,12 @@ _STATUSES = {
     errors.Unavailable: 503,
 }
 _HEADERS = {401: b"WWW-Authenticate: Bearer\r\n", 503: b"Retry-After: 1\r\n"}
-_NO_ONE = Service(name="", prefixes=())
+_NO_ONE = Service(name="", prefixes=(), topics=())
+_NO_HOLDER = Holder("", "", Grants())
+_PREFLIGHT = (
+    b"Access-Control-Allow-Methods: GET, PUT, POST, DELETE\r\nAccess-Control-Max-Age: 7200\r\n"
+    b"Access-Control-Allow-Headers: Authorization, Content-Type, Last-Event-ID\r\n"
+)
 
 _log = Logger()
 _encode = msgspec.json.Encoder().encode
@@ -40,8 +48,10 @@ class Call:
     request: Request
     service: Service
     id: str  # The {id} in the path.
+    topic: str
     query: Any
     body: Any
+    holder: Holder  # Of a subscriber's token.
 
 
 @attrs.frozen
@@ -60,9 +70,13 @@ class Route:
     method: str
     path: str
     handler: Callable[[Call], Any]
-    who: Literal["anyone", "service", "operator"] = "service"
+    who: Literal["anyone", "subscriber", "sender", "service", "operator"] = (
+        "service"  # A sender may be send-only.
+    )
+    foreign: bool = False  # Whether pages of the listed other sites may use it.
     query: Any = None
     body: Any = None
+    body_is_optional: bool = False
     returns: Any = None  # A type, or the media type of a `Response`.
     status: int = 200
     refusals: tuple[int, ...] = ()  # Beyond those that any request can get.
@@ -81,21 +95,28 @@ class Router:
         for route in routes:
             self._exact.setdefault(route.path.encode(), {})[route.method] = route
         self._patterns = [
-            (re.compile(path.replace(b"{id}", b"([^/]+)")), self._exact.pop(path))
-            for path in list(self._exact)
-            if b"{id}" in path
+            (
+                re.compile(path.replace(b"{id}", b"(?P<id>[^/]+)").replace(b"{topic}", b"(?P<topic>.+)")),
+                self._exact.pop(path),
+            )
+            for path in sorted(self._exact, key=len, reverse=True)
+            if b"{" in path
         ]
 
     def __call__(self, request: Request, respond: Callable[[Response], None]) -> None:
         try:
-            self._access.check_page(request)
-            methods, id = self._find(request.path)
-            route = methods.get("GET" if request.method == "HEAD" else request.method)
-            if route is None:
+            method = "GET" if request.method == "HEAD" else request.method
+            methods, named = self._find(request.path, method)
+            route = methods.get(method)
+            if origin := self._access.check_page(request, (route or next(iter(methods.values()))).foreign):
+                respond = partial(_respond_across, origin, respond)
+            if origin and method == "OPTIONS":
+                result: Any = Response(204, headers=_PREFLIGHT)
+            elif route is None:
                 allowed = ", ".join(methods)
-                result: Any = problem(405, f"this path takes {allowed}", f"Allow: {allowed}\r\n".encode())
+                result = problem(405, f"this path takes {allowed}", f"Allow: {allowed}\r\n".encode())
             else:
-                result = route.handler(self._read(route, request, id))
+                result = route.handler(self._read(route, request, named))
         except Exception:
             respond(_refusal(Failure()))
             return
@@ -106,25 +127,51 @@ class Router:
         else:
             _answer(result, route, respond)
 
-    def _find(self, path: bytes) -> tuple[dict[str, Route], bytes]:
+    def _find(self, path: bytes, method: str) -> tuple[dict[str, Route], dict[str, bytes]]:
         if methods := self._exact.get(path):
-            return methods, b""
-        for pattern, methods in self._patterns:
-            if found := pattern.fullmatch(path):
-                return methods, found[1]
-        raise errors.NotFound("no such path; /docs lists them")
+            return methods, {}
+        # A topic may hold slashes, so several patterns can match.
+        matches = [
+            (methods, found.groupdict())
+            for each, methods in self._patterns
+            if (found := each.fullmatch(path))
+        ]
+        if not matches:
+            raise errors.NotFound("no such path; /docs lists them")
+        return next((match for match in matches if method in match[0]), matches[0])
 
-    def _read(self, route: Route, request: Request, id: bytes) -> Call:
-        service = _NO_ONE if route.who == "anyone" else self._access.caller(request)
+    def _read(self, route: Route, request: Request, named: dict[str, bytes]) -> Call:
+        service = _NO_ONE if route.who in ("anyone", "subscriber") else self._access.caller(request)
         if route.who == "operator" and not service.operator:
             raise errors.Forbidden(f"Authorization: the service {service.name} is not an operator")
+        if service.send_only and route.who != "sender":
+            raise errors.Forbidden(f"Authorization: the service {service.name} may only send")
         try:
-            name = unquote_to_bytes(id).decode() if id else ""
+            id, topic = (
+                (unquote_to_bytes(named.get(name, b"")).decode() for name in ("id", "topic"))
+                if named
+                else ("", "")
+            )
             # A door that is not JSON reads its own query.
             query = _query(route, request.query) if route.query or (request.query and route.body) else None
         except UnicodeDecodeError:
             raise errors.Invalid("the path or query is not UTF-8") from None
-        return Call(request, service, name, query, _body(route, request.body) if route.body else None)
+        holder = _NO_HOLDER
+        if route.who == "subscriber":
+            holder = self._access.holder(request, getattr(query, "access_token", None))
+        return Call(
+            request, service, id, topic, query, _body(route, request.body) if route.body else None, holder
+        )
+
+
+def _respond_across(origin: bytes, respond: Callable[[Response], None], response: Response) -> None:
+    """The origin is one of the configured ones, so it is safe in a header."""
+    respond(
+        attrs.evolve(
+            response,
+            headers=b"%bAccess-Control-Allow-Origin: %b\r\nVary: Origin\r\n" % (response.headers, origin),
+        )
+    )
 
 
 def _query(route: Route, query: bytes) -> object:
@@ -150,6 +197,8 @@ def _body(route: Route, body: bytes) -> object:
         raise errors.Invalid("body: nested too deeply") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         if not body.strip():
+            if route.body_is_optional:
+                return route.body()
             raise errors.Invalid("body: empty; expected JSON") from None
         if "utf-8" in str(error).lower() or b"\0" in body[:4]:
             raise errors.Invalid("body: not UTF-8, which JSON must be") from None
@@ -160,8 +209,8 @@ _CHOICES = {
     "channel": "push or pull",
     "urgency": "low, medium or high",
     "invalidate": "url or prefix",
-    "network": "circuit or packet",
-    "state": "scheduled, pending, delivered, sent, replaced, deleted, expired or undeliverable",
+    "network": "circuit, packet or web",
+    "state": "a state that /docs lists",
 }
 
 
@@ -173,8 +222,6 @@ def _invalid(error: msgspec.ValidationError) -> errors.Invalid:
         path, cause = f"{path}.{named[3][:40]}".lstrip("."), f"{named[2]} field"
     elif cause.startswith("Invalid enum value"):
         cause = f"must be {_CHOICES[path.rpartition('.')[2]]}"
-    elif "timezone" in cause:
-        cause = "a time without an offset is ambiguous; add Z or one such as +01:00"
     elif "RFC3339" in cause:
         cause = "not an RFC 3339 time, such as 2030-01-31T09:00:00Z"
     return errors.Invalid(f"{path or 'body'}: {cause[:1].lower()}{cause[1:200]}")

@@ -99,7 +99,7 @@ class HttpConnection(protocol.Protocol):
         self._server.connections.discard(self)
         self._waiting.clear()
         del self._parser  # It refers back to us.
-        self._reading = False
+        self._reading, self._input_ended = False, True
         if self._stream_ended:
             self._stream_ended()
 
@@ -186,7 +186,9 @@ class HttpConnection(protocol.Protocol):
             path, _, query = self._url.partition(b"?")
             if not path.startswith(b"/"):
                 path = b"/" + b"".join(path.split(b"/", 3)[3:])
-            request = Request(method.decode(), path, query, headers, bytes(self._body or b""))
+            request = Request(
+                method.decode(), path, query, headers, bytes(self._body or b""), self._is_abandoned
+            )
             keep = parser.should_keep_alive()
             self._take(request, keep, old=(not keep or b"connection" in headers) and self._is_old())
         self._start_request()
@@ -208,6 +210,13 @@ class HttpConnection(protocol.Protocol):
                 self.transport.abortConnection()
                 return
         self._send(b"%x\r\n%b\r\n" % (len(data), data) if self._chunked else data)
+
+    def end(self) -> None:
+        ended, self._stream_ended = self._stream_ended, None
+        if ended:
+            ended()
+            self.write(b"")  # The last chunk.
+            self._close()
 
     def _send(self, data: bytes) -> None:
         # Twisted's `write` waits a turn and costs two more system calls. It is needed only once the
@@ -232,6 +241,9 @@ class HttpConnection(protocol.Protocol):
             raise _Rejected(431, f"the request line and headers are over {MAX_HEAD} bytes")
         if self._received > 2 * MAX_BODY:
             raise _too_large()
+
+    def _is_abandoned(self) -> bool:
+        return self._input_ended
 
     def _is_old(self) -> bool:
         return self._parser.get_http_version() != "1.1"

@@ -2,14 +2,16 @@
 
 import msgspec
 
-from gateway.api import docs, openapi
+from gateway.api import docs, openapi, pages
 from gateway.api.access import Access
+from gateway.api.inbox import InboxDoor
 from gateway.api.messages import Response
 from gateway.api.notifications import NotificationDoor
 from gateway.api.operations import OperationsDoor
 from gateway.api.pap import PapDoor
 from gateway.api.routes import Call, Route, Router
 from gateway.api.subscribers import SubscriberDoor
+from gateway.api.topics import TopicDoor
 from gateway.api.uplink import UpLinkDoor
 from gateway.dispatcher.dispatcher import Dispatcher
 
@@ -17,10 +19,14 @@ _PAGE_POLICY = b"Content-Security-Policy: default-src 'none'; style-src 'unsafe-
 
 
 def site(gateway: Dispatcher, *, air_port: int, shared: bool) -> Router:
-    access = Access(gateway.settings.services, shared)
+    access = Access(
+        gateway.settings.services, shared, gateway.settings.web.origins, gateway.store.subscribers
+    )
     pap = PapDoor(gateway, access)
     routes = [
-        *NotificationDoor(gateway.intake, gateway.desk).routes(),
+        *NotificationDoor(gateway.intake, gateway.desk, gateway.publisher, gateway.parts.ids).routes(),
+        *TopicDoor(gateway.intake, gateway.publisher).routes(),
+        *InboxDoor(gateway).routes(),
         *SubscriberDoor(gateway.directory).routes(),
         *OperationsDoor(gateway, air_port).routes(),
         pap.route("/pap"),
@@ -38,12 +44,13 @@ def site(gateway: Dispatcher, *, air_port: int, shared: bool) -> Router:
     def home(call: Call) -> Response:
         return Response(302, b"See /docs\n", b"text/plain", b"Location: /docs\r\n")
 
-    pages = {"/openapi.json": document, "/docs": viewer, "/": home}
+    own = {"/openapi.json": document, "/docs": viewer, "/": home}
     return Router(
         access,
         [
             *routes,
             pap.route("/wappush"),  # Kannel's path.
-            *(Route(method="GET", path=path, handler=page, who="anyone") for path, page in pages.items()),
+            *(Route(method="GET", path=path, handler=page, who="anyone") for path, page in own.items()),
+            *pages.routes(),
         ],
     )

@@ -7,7 +7,7 @@ import attrs
 
 from gateway.api.routes import Call, Route
 from gateway.dispatcher.directory import Directory
-from gateway.schema import Profile, Subscriber, Token
+from gateway.schema import Grants, Profile, Subscriber, Token
 
 
 @attrs.frozen
@@ -29,7 +29,16 @@ class SubscriberDoor:
                 refusals=(409,),
             ),
             route(method="DELETE", handler=self.forget),
-            route(method="POST", path=tokens, handler=self.new_token, returns=Token, refusals=()),
+            route(
+                method="POST",
+                path=tokens,
+                handler=self.new_token,
+                body=Grants,
+                body_is_optional=True,
+                example={"subscribe": ["news/#"]},
+                returns=Token,
+                refusals=(),
+            ),
             route(method="DELETE", path=tokens, handler=self.revoke_tokens),
         ]
 
@@ -50,9 +59,12 @@ class SubscriberDoor:
         return self._directory.delete(call.id)
 
     async def new_token(self, call: Call) -> Token:
-        """Make a token for a subscriber's phone, creating the subscriber if need be."""
-        return Token(await self._directory.new_token(call.id))
+        """Make a token for a subscriber's phone or browser, creating the subscriber if need be.
+
+        The body is optional. Without it, the token can only receive.
+        """
+        return Token(await self._directory.new_token(call.id, call.body))
 
     def revoke_tokens(self, call: Call) -> Awaitable[Subscriber]:
-        """Revoke all of a subscriber's tokens, and detach its phone."""
+        """Revoke all of a subscriber's tokens, and cut off its phone or browsers."""
         return self._directory.revoke_tokens(call.id)

@@ -46,6 +46,7 @@ class UpLinkDoor:
                 method="POST",
                 path=f"/ntfn/{verb}",
                 handler=handler,
+                who="sender" if verb == "add" else "service",
                 returns="text/plain",
                 status=status,
                 refusals=(404,),

@@ -3,11 +3,13 @@
 from collections import deque
 from typing import Any
 
+from msgspec import structs
 from twisted.internet import defer, interfaces, protocol
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
 from gateway.bearers.circuit import CircuitRadio
+from gateway.bearers.device import Settled
 from gateway.bearers.packet import PacketRadio
 from gateway.bearers.radio import Airspace, Radio
 from gateway.core.errors import Refused, Unavailable
@@ -22,10 +24,8 @@ _log = Logger()
 class AirPort(protocol.ServerFactory):
     noisy = False
 
-    def __init__(
-        self, reactor: interfaces.IReactorTime, space: Airspace, database: str, max_ttl: int
-    ) -> None:
-        self.reactor, self.space, self.database, self.max_ttl = reactor, space, database, max_ttl
+    def __init__(self, reactor: interfaces.IReactorTime, space: Airspace, welcome: air.Welcome) -> None:
+        self.reactor, self.space, self.welcome = reactor, space, welcome
         self.links: dict[AirLink, None] = {}
 
     def buildProtocol(self, addr: interfaces.IAddress | None) -> "AirLink":
@@ -41,7 +41,7 @@ class AirLink(protocol.Protocol):
         self._radios: dict[int, Radio] = {}
         self._time_told = 0
         self._syncs: deque[tuple[defer.Deferred[None], interfaces.IDelayedCall]] = deque()
-        self._unanswered = 0  # Sync frames from the phones.
+        self._unanswered: list[air.Sync] = []  # From the phones.
         self.is_stirred = False  # Whether its phones may have acted since they last answered a sync.
         self.deadline: int | None = None  # Its phones' next timer, as of that answer.
 
@@ -49,9 +49,8 @@ class AirLink(protocol.Protocol):
         self.transport.setTcpNoDelay(True)
         self.transport.setTcpKeepAlive(True)
         self._port.links[self] = None
-        clock, port = self._space.clock, self._port
-        self._time_told = clock.now()
-        self._write(air.Welcome(air.VERSION, port.database, self._time_told, clock.is_manual, port.max_ttl))
+        self._time_told = self._space.clock.now()
+        self._write(structs.replace(self._port.welcome, now=self._time_told))
 
     def connectionLost(self, reason: Failure = protocol.connectionDone) -> None:
         self._port.links.pop(self, None)
@@ -89,8 +88,8 @@ class AirLink(protocol.Protocol):
     def _receive(self, frame: air.Frame) -> None:
         match frame:
             case air.Sync():
-                self._unanswered += 1
-                if self._unanswered == 1:
+                self._unanswered.append(frame)
+                if len(self._unanswered) == 1:
                     self._settle()
             case air.Synced() if self._syncs:
                 self.deadline = frame.deadline
@@ -125,21 +124,21 @@ class AirLink(protocol.Protocol):
             radio.switch_off()
 
     def _settle(self) -> None:
-        asked = self._unanswered
+        asked, radios = len(self._unanswered), list(self._radios.values())
+        horizons = [sync.horizon for sync in self._unanswered]
 
-        def answer(waits: list[tuple[int, str]]) -> None:
-            waits += [
-                (radio.deadline, "a retransmission") for radio in self._radios.values() if radio.deadline
-            ]
+        def answer(settled: Settled) -> None:
+            resends = [(radio.deadline, "a retransmission") for radio in radios if radio.deadline]
+            deadline, awaited = min([*settled.waits, *resends], default=(None, ""))
             self._tell_time()
             for _ in range(asked):
-                self._write(air.Synced(*min(waits)) if waits else air.Synced(None))
-            self._unanswered -= asked
+                self._write(air.Synced(deadline, awaited, settled.horizon, settled.backlog))
+            del self._unanswered[:asked]
             if self._unanswered:
                 self._settle()
 
-        settled = defer.ensureDeferred(self._space.exchange.settled(list(self._radios.values())))
-        settled.addCallbacks(answer, lambda _: self.transport.abortConnection())
+        settling = self._space.exchange.settled(radios, max(horizons) if all(horizons) else None)
+        defer.ensureDeferred(settling).addCallbacks(answer, lambda _: self.transport.abortConnection())
 
     def _synced(self) -> None:
         answered, limit = self._syncs.popleft()

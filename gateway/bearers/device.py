@@ -32,7 +32,15 @@ class Parcel:
             part,
             len(self.pushes),
             bool(n.content.payload),
+            n.content.topic,
         )
+
+
+@attrs.frozen
+class Settled:
+    horizon: int  # The number of the last notification that mattered.
+    backlog: bool  # Whether any of those is still under way.
+    waits: list[tuple[int, str]]  # What waits for a manual clock, and until when.
 
 
 class Device(Protocol):
@@ -83,8 +91,8 @@ class Exchange(Protocol):
 
     def is_fetching(self, device: Device) -> bool: ...
 
-    async def settled(self, devices: Iterable[Device]) -> list[tuple[int, str]]:
-        """Wait for commits and these devices' fetches. Gives what still waits for a manual clock."""
+    async def settled(self, devices: Iterable[Device], horizon: int | None) -> Settled:
+        """Wait for commits and these devices' fetches, but not for a stream of ever newer notifications."""
 
 
 class Carrier(Protocol):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from gateway.cli import output
+from gateway.core.characters import columns
 from gateway.core.errors import Invalid, Refused
 
 if TYPE_CHECKING:
@@ -64,40 +65,73 @@ def _time(text: str | None) -> datetime | None:
         raise Invalid(f"--send-at: {text!r} is not a time such as 2030-01-31T09:00:00Z") from None
 
 
+def _message_options(command: F) -> F:
+    def choice(*values: str) -> click.Choice[str]:
+        return click.Choice(values, case_sensitive=False)
+
+    options = [
+        click.option("--title", help="Alert the user with this line."),
+        click.option("--body", help="More text, for browsers."),
+        click.option("--urgency", type=choice("low", "medium", "high")),
+        click.option("--channel", type=choice("push", "pull"), default="push", show_default=True),
+        click.option("--invalidate", type=choice("url", "prefix"), help="Drop it from the cache."),
+        click.option("--remove-alert", is_flag=True, help="Take this URL's alert out of the inbox."),
+        click.option("--ttl", metavar="DURATION", help="How long to try: seconds, or such as 30m."),
+        click.option("--send-at", metavar="TIME", help="Schedule it, such as 2030-01-31T09:00:00Z."),
+        click.option("--zone", help="For a --send-at without an offset, such as Europe/Paris."),
+        click.option("--delay", metavar="DURATION", help="Schedule it for this long from now."),
+        click.option("--callback-url", metavar="URL", help="Gets the finished record by POST."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def _message(title: str | None, body: str | None, urgency: Any, send_at: str | None, **fields: Any) -> Any:
+    from gateway.client import Alert
+
+    if title is None and (urgency or body):
+        raise Invalid("--body and --urgency need --title")
+    if title is None and fields["channel"] == "push" and not (fields["invalidate"] or fields["remove_alert"]):
+        raise Invalid("a push needs --title, --invalidate or --remove-alert")
+    alert = None if title is None else Alert(title, urgency or "medium", body)
+    return {**fields, "alert": alert, "send_at": _time(send_at)}
+
+
 @click.command()
 @click.argument("subscriber")
 @click.argument("url", required=False)
-@click.option("--title", help="Alert the user with this line.")
-@click.option("--urgency", type=click.Choice(["low", "medium", "high"], case_sensitive=False))
-@click.option(
-    "--channel", type=click.Choice(["push", "pull"], case_sensitive=False), default="push", show_default=True
-)
-@click.option(
-    "--invalidate", type=click.Choice(["url", "prefix"], case_sensitive=False), help="Drop it from the cache."
-)
-@click.option("--remove-alert", is_flag=True, help="Take this URL's alert out of the inbox.")
-@click.option("--ttl", metavar="DURATION", help="How long to try: seconds, or such as 30m.")
-@click.option("--send-at", metavar="TIME", help="Schedule it, such as 2030-01-31T09:00:00Z.")
-@click.option("--delay", metavar="DURATION", help="Schedule it for this long from now.")
-@click.option("--callback-url", metavar="URL", help="Gets the finished record by POST.")
+@_message_options
 @_connected
-def send(
-    client: Client,
-    printer: output.Printer,
-    title: str | None,
-    urgency: Any,
-    send_at: str | None,
-    **fields: Any,
-) -> None:
+def send(client: Client, printer: output.Printer, subscriber: str, **fields: Any) -> None:
     """Submit a notification."""
-    from gateway.client import Alert
+    printer.brief(client.send(subscriber, **_message(**fields)))
 
-    if title is None and urgency:
-        raise Invalid("--urgency: needs --title")
-    if title is None and fields["channel"] == "push" and not (fields["invalidate"] or fields["remove_alert"]):
-        raise Invalid("a push needs --title, --invalidate or --remove-alert")
-    alert = None if title is None else Alert(title, urgency or "medium")
-    printer.brief(client.send(alert=alert, send_at=_time(send_at), **fields))
+
+@click.command()
+@click.argument("topic")
+@click.argument("url", required=False)
+@click.option("--filter", help="Skip subscribers whose filters do not list this.")
+@_message_options
+@_connected
+def publish(client: Client, printer: output.Printer, topic: str, **fields: Any) -> None:
+    """Send to a topic's subscribers. The topic '#' is everyone."""
+    printer.brief(client.publish(None if topic == "#" else topic, **_message(**fields)))
+
+
+@click.command()
+@click.argument("subscriber")
+@click.argument("topic")
+@click.option("--filter", "filters", multiple=True, help="Narrow it to sends with this filter. Repeatable.")
+@click.option("--undo", is_flag=True, help="Unsubscribe.")
+@_connected
+def subscribe(
+    client: Client, printer: output.Printer, subscriber: str, topic: str, filters: tuple[str, ...], undo: bool
+) -> None:
+    """Subscribe someone to a topic."""
+    topics = client.unsubscribe(subscriber, topic) if undo else client.subscribe(subscriber, topic, filters)
+    rows = [(name, ", ".join(chosen)) for name, chosen in topics.items()]
+    printer.either({"topics": topics}, "\n".join(columns(rows)) or "No topics.")
 
 
 @click.command()
@@ -114,7 +148,7 @@ def status(client: Client, printer: output.Printer, id: str) -> None:
 @click.option(
     "--state", type=click.Choice(_STATES, case_sensitive=False), metavar="STATE", help=", ".join(_STATES)
 )
-@click.option("--limit", type=click.IntRange(0), default=50, show_default=True, help="0 lists all.")
+@click.option("--limit", type=click.IntRange(0, 10**9), default=50, show_default=True, help="0 lists all.")
 @_connected
 def list_(client: Client, printer: output.Printer, limit: int, **filters: Any) -> None:
     """List notifications, newest first."""
@@ -166,4 +200,4 @@ def watch(client: Client, printer: output.Printer, subscriber: str | None) -> No
         pass
 
 
-COMMANDS = (send, status, list_, delete, clock, watch)
+COMMANDS = (send, publish, subscribe, status, list_, delete, clock, watch)

@@ -11,8 +11,9 @@ from gateway.core import times
 from gateway.core.characters import columns, printable
 
 if TYPE_CHECKING:
-    from gateway.schema import Record
+    from gateway.client import AnyRecord, Record
 
+_LABELS = {"channel": "content", "alert": "urgency"}
 _COLOURS = {"delivered": "green", "sent": "green", "pending": "yellow", "scheduled": "cyan"} | dict.fromkeys(
     ("expired", "undeliverable"), "red"
 )
@@ -26,7 +27,7 @@ def _state(state: str) -> str:
     return click.style(state, fg=_COLOURS.get(state.strip()))
 
 
-def _purpose(record: Record) -> str:
+def _purpose(record: AnyRecord) -> str:
     parts = [
         record.alert and f'"{record.alert.title}"',
         record.invalidate and f"invalidate {record.invalidate}",
@@ -44,30 +45,22 @@ class Printer:
 
         click.echo(msgspec.json.encode(value) if self._as_json else text)
 
-    def brief(self, record: Record) -> None:
+    def brief(self, record: AnyRecord) -> None:
         self.either(record, f"{record.id}  {_state(record.state)}  {printable(record.reason)}")
 
-    def record(self, record: Record) -> None:
-        fields = {
-            "id": record.id,
-            "state": record.state,
-            "reason": record.reason,
-            "service": record.service,
-            "subscriber": record.subscriber,
-            "url": record.url,
-            "content": _purpose(record),
-            "urgency": record.alert and record.alert.urgency,
-            "attempts": record.attempts,
-            "created": record.created_at,
-            "send at": record.send_at,
-            "expires": record.expires_at,
-            "finished": record.finished_at,
-            "replaces": record.replaces,
-            "replaced by": record.replaced_by,
-            "callback": record.callback_url,
-        }
+    def record(self, record: AnyRecord) -> None:
+        from msgspec import structs
+
+        fields = structs.asdict(record)
+        fields.update(channel=_purpose(record), alert=record.alert and record.alert.urgency, ttl=None)
+        fields.update(invalidate=None, remove_alert=None)
+        if states := fields.get("states"):
+            fields["states"] = ", ".join(f"{count} {state}" for state, count in states.items())
         rows = [
-            (name, time_text(value) if isinstance(value, datetime) else str(value))
+            (
+                _LABELS.get(name, name.replace("_", " ")),
+                time_text(value) if isinstance(value, datetime) else str(value),
+            )
             for name, value in fields.items()
             if value is not None
         ]

@@ -1,5 +1,6 @@
 """`wapgate serve`, and `wapgate token` for its configuration."""
 
+import functools
 import gc
 import json
 import sys
@@ -127,21 +128,38 @@ def _allow_many_connections() -> None:
 @click.option(
     "--operator", is_flag=True, help="It may also use the clock, subscribers, metrics and the whole trace."
 )
-def token(service: str, prefixes: tuple[str, ...], operator: bool) -> None:
+@click.option(
+    "--topic",
+    "patterns",
+    multiple=True,
+    metavar="PATTERN",
+    help="It may use topics such as news/#. Repeatable.",
+)
+@click.option("--send-only", is_flag=True, help="It may submit, but not query or delete.")
+def token(
+    service: str, prefixes: tuple[str, ...], patterns: tuple[str, ...], operator: bool, send_only: bool
+) -> None:
     """Make a service's token.
 
     Prints the service's table for the configuration file, which holds only a hash. The token itself
     goes to standard error, so you can append the rest: wapgate token NAME --prefix URL >> wapgate.toml
     """
-    from gateway.core import tokens, urls
+    from gateway.core import tokens, topics, urls
     from gateway.core.text import check_line
 
-    if not prefixes and not operator:
-        raise click.UsageError("give at least one --prefix, or --operator")
-    name = json.dumps(check_line(service, "service"), ensure_ascii=False)
-    listed = json.dumps([urls.normalise(prefix, "--prefix") for prefix in prefixes])
+    if not (prefixes or patterns or operator) or (operator and send_only):
+        raise click.UsageError("give --prefix or --topic, with or without --send-only; or give --operator")
     secret = tokens.new_token()
-    click.echo(f'\n[services.{name}]\ntoken_sha256 = "{tokens.digest(secret)}"\nprefixes = {listed}')
-    if operator:
-        click.echo("operator = true")
+    table = {
+        "token_sha256": tokens.digest(secret),
+        "prefixes": [urls.normalise_prefix(prefix, "--prefix") for prefix in prefixes],
+        "topics": topics.check_patterns(patterns, "--topic"),
+        "operator": operator,
+        "send_only": send_only,
+    }
+    spell = functools.partial(json.dumps, ensure_ascii=False)  # These values are written alike in TOML.
+    click.echo(f"\n[services.{spell(check_line(service, 'service'))}]")
+    for key, value in table.items():
+        if value or key == "prefixes":
+            click.echo(f"{key} = {spell(value)}")
     click.echo(f"Token for {service}, shown only now: {secret}", err=True)

@@ -43,7 +43,6 @@ class Attempt:
     phase: Literal["ready", "sent", "fetching", "transferring", "resting"] = "ready"
     failures: int = 0
     retry_at: int | None = None
-    problem: str = ""
 
 
 @attrs.define
@@ -83,7 +82,7 @@ class Delivery:
 
     def rest(self, attempt: Attempt, problem: str, now: int) -> None:
         self._release(attempt)
-        attempt.phase, attempt.problem = "resting", problem
+        attempt.phase, attempt.notification.problem = "resting", problem
         attempt.retry_at = now + back_off(FIRST_PULL_RETRY, attempt.failures)
         attempt.failures += 1
 
@@ -114,16 +113,14 @@ class Delivery:
         return started
 
     def explain(self, notification: Notification) -> str:
-        attempt = self.attempts.get(notification.number)
-        if attempt is None:
-            return "waiting for the phone to open a session"
+        attempt = self.attempts[notification.number]
         if self.allowance and (attempt.phase == "ready" or self.allowance.closed):
             return f"waiting for the SMS centre: {self.allowance.closed or 'it has earlier pushes to take'}"
         if attempt.phase == "sent" and self.route:
             return f"being sent by {self.route.bearer} to {self.route.address}"
         if attempt.phase == "resting":
             assert attempt.retry_at is not None
-            return f"{attempt.problem}; trying again at {to_text(attempt.retry_at)}"
+            return f"{notification.problem}; trying again at {to_text(attempt.retry_at)}"
         return {
             "ready": "waiting behind earlier notifications for this phone",
             "sent": f"sent by {self.push_bearer}; waiting for the phone to acknowledge it",

@@ -1,12 +1,14 @@
 """A subscriber's alerts: newest first, one for each key. Read is not deleted."""
 
+import itertools
+from collections import Counter
 from collections.abc import Mapping
 from typing import Protocol
 
 import attrs
 from msgspec import Struct, structs
 
-from gateway.core.notification import Urgency
+from gateway.core.notification import Alert, Urgency
 
 
 class Entry(Struct, frozen=True, kw_only=True, gc=False):
@@ -20,6 +22,9 @@ class Entry(Struct, frozen=True, kw_only=True, gc=False):
     read: bool = False
     created: int | None = None  # As its PAP initiator dated it, in seconds.
     expires_at: int | None = None
+    count: int = 1  # How many versions have come since it was last read.
+    sequence: int = 0  # In a web inbox, as is `details`.
+    details: Alert | None = None
 
 
 class Entries(Protocol):
@@ -42,14 +47,19 @@ class Inbox:
     _entries: Entries
     capacity: int
 
-    def add(self, entry: Entry) -> list[Entry]:
-        """Put it on top, in place of any with its key. Returns the entries evicted to make room."""
+    def add(self, entry: Entry) -> tuple[Entry, list[Entry]]:
+        """Put it on top, in place of any with its key. Gives it as stored, and those evicted to make room."""
+        old = self.get(entry.key)
+        if old and not old.read:
+            entry = structs.replace(entry, count=old.count + 1)
         self._entries.put(entry.key, entry)
-        evicted = []
-        while len(self._entries.items) > self.capacity:
-            evicted.append(next(iter(self._entries.items.values())))
-            self.remove(evicted[-1].key)
-        return evicted
+        return entry, [] if old else self.trim()
+
+    def trim(self) -> list[Entry]:
+        """Evict the oldest, until it is within its capacity."""
+        excess = len(self._entries.items) - self.capacity
+        oldest = list(itertools.islice(self._entries.items, excess)) if excess > 0 else []
+        return list(filter(None, map(self.remove, oldest)))
 
     def remove(self, key: str) -> Entry | None:
         return self._entries.remove(key)
@@ -79,6 +89,12 @@ class Inbox:
 
     def newest_first(self) -> list[Entry]:
         return list(self._entries.items.values())[::-1]
+
+    @staticmethod
+    def badge(entries: list[Entry]) -> tuple[int, dict[str, int]]:
+        """How many are unread, in all and in each topic."""
+        unread = [entry for entry in entries if not entry.read]
+        return len(unread), dict(Counter(entry.topic for entry in unread if entry.topic))
 
     @property
     def unread(self) -> int:

@@ -87,10 +87,13 @@ class Mailbox(Struct, gc=False):
             return f"scheduled for {to_text(notification.enters_at)}"
         if notification.handed_over:
             return "the SMS centre has it; waiting for its receipt"
-        if self.delivery:
+        if self.delivery and notification.number in self.delivery.attempts:
             return self.delivery.explain(notification)
+        last = f" (last time, {notification.problem})" if notification.problem else ""
+        if self.delivery:
+            return f"waiting for the phone to open a session{last}"
         if known:
-            return "waiting for the phone, which is switched off or out of reach"
+            return f"waiting for the phone, which is switched off or out of reach{last}"
         return "unknown subscriber: waiting for a phone to attach with this ID"
 
     def waits_for_time(self) -> Iterator[tuple[int, str]]:
@@ -99,7 +102,10 @@ class Mailbox(Struct, gc=False):
             yield from ((each.enters_at, "a scheduled notification") for each in scheduled.values())
         for attempt in self.delivery.attempts.values() if self.delivery else ():
             if attempt.phase == "resting" and attempt.retry_at:
-                yield attempt.retry_at, f"another try at {attempt.notification.key} ({attempt.problem})"
+                yield (
+                    attempt.retry_at,
+                    f"another try at {attempt.notification.key} ({attempt.notification.problem})",
+                )
 
     # What time does.
 
@@ -304,12 +310,16 @@ class Mailbox(Struct, gc=False):
         attempt = self.delivery and self.delivery.attempts.get(notification.number)
         if notification.handed_over:
             cause = "the SMS centre sent no receipt"
+        elif notification.problem:
+            cause = notification.problem
         elif attempt and attempt.route:
-            cause = attempt.problem or f"the {attempt.route.bearer} bearer had not taken it"
-        elif attempt:
-            cause = attempt.problem or "the phone had not acknowledged it"
+            cause = f"the {attempt.route.bearer} bearer had not taken it"
+        elif attempt or notification.attempts:
+            cause = "the phone had not acknowledged it"
         else:
-            cause = "the phone opened no session" if self.delivery else "the phone was out of reach"
+            cause = (
+                "the phone opened no session" if self.delivery else "no phone or browser was there to take it"
+            )
         return f"its TTL of {spoken(notification.ttl)} ran out: {cause}"
 
     def _queued(self, channel: str) -> list[Notification]:

@@ -14,13 +14,20 @@ from msgspec import Meta, Struct, field
 from gateway.core.times import END_OF_TIME
 
 Channel = Literal["push", "pull"]
-Network = Literal["circuit", "packet"]
+Network = Literal["circuit", "packet"]  # A simulated one.
 Urgency = Literal["low", "medium", "high"]
 Scope = Literal["url", "prefix"]
 FinalState = Literal["delivered", "sent", "replaced", "deleted", "expired", "undeliverable"]
 State = Literal["scheduled", "pending", FinalState]
 
 NOBODY = ""  # The service of what the gateway queues for itself. No caller can have this name.
+
+
+class Action(Struct, frozen=True, gc=False, forbid_unknown_fields=True):
+    """A button on a browser's notification."""
+
+    title: str
+    url: str
 
 
 class Alert(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fields=True):
@@ -34,6 +41,11 @@ class Alert(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_fi
     body: str | None = None
     icon: Annotated[str | None, Meta(description="An http or https URL.")] = None
     data: Annotated[Any, Meta(description="Any JSON, kept for the service's own use.")] = None
+    image: Annotated[str | None, Meta(description="The URL of a large picture.")] = None
+    badge: Annotated[str | None, Meta(description="The URL of a small, one-colour icon.")] = None
+    actions: tuple[Action, ...] = ()
+    silent: bool = False
+    require_interaction: bool = False
 
 
 class Payload(Struct, frozen=True, gc=False, array_like=True):
@@ -67,6 +79,8 @@ class Content(Struct, frozen=True, gc=False, omit_defaults=True):
     callback_url: str | None = None
     payload: Payload | None = None
     pap: PapOrigin | None = None
+    topic: str | None = None
+    publication: int | None = None  # The number of the one that made it.
 
 
 class Notification(Struct, gc=False):
@@ -89,6 +103,7 @@ class Notification(Struct, gc=False):
     reason: str = ""  # Why it ended. Why it waits is worked out when asked.
     finished_at: int | None = None
     replaced_by: int | None = None
+    problem: str = ""  # Why its last attempt failed. It is not stored.
 
     @property
     def enters_at(self) -> int:

@@ -27,6 +27,29 @@ def from_datetime(moment: datetime) -> int:
     return (moment - _EPOCH) // _MILLISECOND
 
 
+def instant(moment: datetime, zone: str | None) -> int:
+    """A `send_at`, by its offset or in an IANA zone. The gateway's own zone never comes into it."""
+    if zone is None:
+        if moment.tzinfo is None:
+            raise Invalid(
+                "send_at: a time without an offset is ambiguous; add Z or one such as +01:00, or give zone"
+            )
+        return from_datetime(moment)
+    if moment.tzinfo is not None:
+        raise Invalid("zone: send_at already has an offset; give one or the other")
+    from zoneinfo import ZoneInfo  # Seldom wanted, and slow to import.
+
+    try:
+        rules = ZoneInfo(zone)
+    except (LookupError, ValueError, OSError):
+        raise Invalid(f"zone: {zone[:40]!r} is not an IANA time zone, such as Europe/Paris") from None
+    first, second = (from_datetime(moment.replace(tzinfo=rules, fold=fold)) for fold in (0, 1))
+    if first != second:
+        change = "comes twice" if first < second else "is skipped"
+        raise Invalid(f"send_at: that time {change} in {zone} when the clocks change; give it with an offset")
+    return first
+
+
 def to_text(at: int) -> str:
     """RFC 3339, with a fraction only when there is one."""
     precision = "milliseconds" if at % SECOND else "seconds"

@@ -61,6 +61,13 @@ def normal_or_none(uri: str | None) -> str | None:
         return None
 
 
+def normalise_prefix(prefix: str, field: str) -> str:
+    normal = normalise(prefix, field)
+    if normal != without_query(normal):
+        raise Invalid(f"{field}: a prefix goes by path segments, so it cannot have a query or fragment")
+    return normal
+
+
 def _host(name: str) -> str:
     if ":" in name and "%" not in name:
         return f"[{IPv6Address(name).compressed}]"

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import attrs
 from twisted.internet import defer
 
-from gateway.bearers.device import Device, Parcel
+from gateway.bearers.device import Device, Parcel, Settled
 from gateway.core import tokens, urls
 from gateway.core.changes import Changes
 from gateway.core.delivery import Attempt
@@ -52,8 +52,11 @@ class Courier:
         subscribers = self._parts.store.subscribers
         if token is None and self._needs_tokens:
             raise Unauthenticated("this gateway is shared, so a phone needs its subscriber's token")
-        if token is not None and not subscribers.has_token(subscriber, tokens.digest(token)):
+        holder = None if token is None else subscribers.holder(tokens.digest(token))
+        if token is not None and (holder is None or holder.subscriber != subscriber):
             raise Unauthenticated(f"that is not a token of the subscriber {subscriber}")
+        if subscribers.network(subscriber) == "web":
+            raise Forbidden(f"the subscriber {subscriber} is on the web; PUT another network for it first")
         if self._parts.settings.refuse_unknown_subscribers and not subscribers.knows(subscriber):
             raise Forbidden(f"this gateway refuses unknown subscribers, and {subscriber} is one")
 
@@ -110,15 +113,28 @@ class Courier:
     def is_fetching(self, device: Device) -> bool:
         return self._visits.is_fetching(device.subscriber)
 
-    async def settled(self, devices: Iterable[Device]) -> list[tuple[int, str]]:
-        subscribers = {device.subscriber for device in devices}
-        await self._parts.turns.read(lambda: None)
+    async def settled(self, devices: Iterable[Device], horizon: int | None) -> Settled:
+        turns, subscribers = self._parts.turns, {device.subscriber for device in devices}
+        last = await turns.read(lambda: horizon or turns.last_number)
         while await self._visits.finish(subscribers) or self._has_answers(subscribers):
-            await self._parts.turns.read(lambda: None)
-        if not self._parts.clock.is_manual:
-            return []
-        mailboxes = filter(None, map(self._parts.queue.mailboxes.get, subscribers))
-        return [wait for mailbox in mailboxes for wait in mailbox.waits_for_time()]
+            if not await turns.read(lambda: self.has_backlog(last, subscribers)):
+                break
+        mailboxes = map(self._parts.queue.mailboxes.get, subscribers if self._parts.clock.is_manual else ())
+        waits = [wait for mailbox in mailboxes if mailbox for wait in mailbox.waits_for_time()]
+        return Settled(last, self.has_backlog(last, subscribers), waits)
+
+    def has_backlog(self, horizon: int, subscribers: Iterable[str] | None = None) -> bool:
+        """Whether anything submitted up to that number is on its way to a phone."""
+        mailboxes = map(
+            self._parts.queue.mailboxes.get, self._present if subscribers is None else subscribers
+        )
+        return any(
+            each.phase != "resting"
+            and (each.notification.content.publication or each.notification.number) <= horizon
+            for mailbox in mailboxes
+            if mailbox and mailbox.delivery
+            for each in mailbox.delivery.attempts.values()
+        )
 
     # What the rules decided.
 

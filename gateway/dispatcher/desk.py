@@ -64,7 +64,7 @@ class Desk:
                 f"subscriber: {subscriber} is unknown, and this gateway refuses unknown subscribers"
             )
 
-    def get(self, service: str, id: str) -> defer.Deferred[Record]:
+    def status(self, service: str, id: str) -> defer.Deferred[Record]:
         return self._change(service, id, None)
 
     def delete(self, service: str, id: str) -> defer.Deferred[Record]:
@@ -83,7 +83,7 @@ class Desk:
     def delete_matching(
         self, service: str, subscriber: str, url: str, *, as_prefix: bool
     ) -> defer.Deferred[int]:
-        key = urls.normalise(url, "prefix" if as_prefix else "url")
+        key = urls.normalise_prefix(url, "prefix") if as_prefix else urls.normalise(url)
 
         def step(now: int, changes: Changes) -> int:
             mailbox = self._parts.queue.open(subscriber, now, changes)
@@ -138,13 +138,16 @@ class Desk:
             None if n.finished_at is None else to_datetime(n.finished_at),
             None if n.replaces is None else ids.of(n.replaces),
             None if n.replaced_by is None else ids.of(n.replaced_by),
+            content.topic,
+            None if content.publication is None else ids.of(content.publication),
         )
 
     def _why_waiting(self, n: Notification) -> str:
         mailbox = self._parts.queue.mailboxes[n.subscriber]
-        return mailbox.explain(
-            n, known=bool(mailbox.delivery) or self._parts.store.subscribers.knows(n.subscriber)
-        )
+        profile = None if mailbox.delivery else self._parts.store.subscribers.profile(n.subscriber)
+        if profile and profile.network == "web" and n.state == "pending":
+            return "in the inbox; waiting for a browser to acknowledge it"
+        return mailbox.explain(n, known=profile is not None)
 
     def _change(
         self, service: str, id: str, rule: Callable[[Mailbox, Notification, int, Changes], None] | None

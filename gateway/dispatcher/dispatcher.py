@@ -1,5 +1,7 @@
 """The dispatcher's sides, wired together."""
 
+import secrets
+
 import msgspec
 from twisted.internet import interfaces
 
@@ -11,14 +13,17 @@ from gateway.core.clock import Clock
 from gateway.core.ids import Ids
 from gateway.core.notification import Notification
 from gateway.core.queue import Queue
+from gateway.core.times import SECOND
 from gateway.dispatcher.courier import Courier
 from gateway.dispatcher.desk import Desk
 from gateway.dispatcher.directory import Directory
 from gateway.dispatcher.history import History
+from gateway.dispatcher.inboxes import Inboxes
 from gateway.dispatcher.intake import Intake
 from gateway.dispatcher.outbox import Outbox
 from gateway.dispatcher.parts import Parts
 from gateway.dispatcher.payloads import Payloads
+from gateway.dispatcher.publisher import Publisher
 from gateway.dispatcher.references import References
 from gateway.dispatcher.routing import Routing
 from gateway.dispatcher.timekeeper import Timekeeper
@@ -28,7 +33,7 @@ from gateway.origin.fetcher import Fetch
 from gateway.origin.proxy import Proxy
 from gateway.store.store import Store
 from gateway.trace import Trace
-from gateway.wire import pap_replies
+from gateway.wire import air, pap_replies
 
 
 class Dispatcher:
@@ -65,26 +70,45 @@ class Dispatcher:
         self.routing = Routing(parts)
         self.visits = Visits(parts, Proxy(fetch, host_name))
         self.courier = Courier(parts, self.visits, self.routing, needs_tokens=shared)
-        self.intake = Intake(settings, rule, self.routing)
+        self.inboxes = Inboxes(parts)
+        self.intake = Intake(settings, rule, self.routing, self.inboxes.is_web)
         self.payloads = Payloads(parts, self.intake, self.routing)
         self.desk = Desk(parts)
         self.references = References(parts, self.desk)
-        self.directory = Directory(parts, self.courier, self.routing)
+        self.publisher = Publisher(parts)
+        self.directory = Directory(parts, self.courier, self.routing, self.inboxes, self.visits)
         self.outbox = Outbox(parts, reactor, fetch, self._report)
         space = Airspace(self.courier, clock, self.trace, settings.idle_hang_up)
-        self.air = AirPort(reactor, space, store.id, settings.max_ttl)
-        self.timekeeper = Timekeeper(parts, self.visits, lambda: list(self.air.links))
+        patience = settings.origin_timeout + 10 * SECOND
+        welcome = air.Welcome(
+            air.VERSION,
+            store.id,
+            0,
+            manual_clock,
+            settings.max_ttl,
+            secrets.token_hex(8),
+            store.last_number,
+            patience,
+        )
+        self.air = AirPort(reactor, space, welcome)
+        self.timekeeper = Timekeeper(
+            parts, reactor, self.visits, self._has_backlog, lambda: list(self.air.links)
+        )
 
     def start(self) -> None:
         self.turns.load()
         self.history.start()
         self.outbox.start()
+        self.publisher.start()
 
     def stop(self) -> None:
         self.outbox.stop()
         self.visits.stop()
         self.turns.stop()
         self.clock.stop()
+
+    def _has_backlog(self, horizon: int) -> bool:
+        return self.publisher.is_sending or self.courier.has_backlog(horizon)
 
     def _report(self, notification: Notification) -> tuple[str, bytes]:
         if notification.content.pap:

@@ -1,5 +1,7 @@
 """What a submission must satisfy, through whichever front door it comes."""
 
+from collections.abc import Callable
+
 import attrs
 import msgspec
 
@@ -16,6 +18,7 @@ from gateway.wire import compose, sms
 MAX_TITLE = 1024
 MAX_EXTRAS = 4096  # Bytes of JSON in an alert's `body` and `data`.
 MAX_DATA_DEPTH = 32
+MAX_ACTIONS = 3
 
 
 @attrs.frozen
@@ -23,6 +26,7 @@ class Intake:
     _settings: Settings
     _rule: AllowRule
     _routing: Routing
+    _is_web: Callable[[str], bool]
 
     def check(self, service: Service, subscriber: str, content: Content, ttl: int) -> Notification:
         """The notification, yet to be submitted. A `ttl` of 0 is the maximum."""
@@ -61,7 +65,7 @@ class Intake:
         if most <= self._routing.least_sms_limit:
             return
         count, limit = compose.sms_count(content), self._routing.sms_limit(subscriber)
-        if count > limit:
+        if count > limit and not self._is_web(subscriber):
             raise TooLarge(
                 f"alert.title and url: this push would take {count} SMS, and the limit is {limit};"
                 ' shorten it, or send it with "channel": "pull"'
@@ -95,10 +99,16 @@ def _check_purpose(content: Content) -> None:
 
 def _check_alert(alert: Alert) -> None:
     check_line(alert.title, "alert.title", MAX_TITLE)
-    if alert.icon is not None:
-        urls.normalise(alert.icon, "alert.icon")
-    if alert.body is None and alert.data is None:
+    if alert.body is alert.data is alert.icon is alert.image is alert.badge is None and not alert.actions:
         return
+    for name in "icon", "image", "badge":
+        if (url := getattr(alert, name)) is not None:
+            urls.normalise(url, f"alert.{name}")
+    if len(alert.actions) > MAX_ACTIONS:
+        raise Invalid(f"alert.actions: more than {MAX_ACTIONS}")
+    for action in alert.actions:
+        check_line(action.title, "alert.actions.title")
+        urls.normalise(action.url, "alert.actions.url")
     level = [alert.data]
     for _ in range(MAX_DATA_DEPTH + 1):
         containers = [

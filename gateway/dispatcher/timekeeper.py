@@ -4,13 +4,16 @@ from collections.abc import Callable, Collection
 from typing import Protocol
 
 import attrs
-from twisted.internet import defer
+from twisted.internet import defer, interfaces
 
-from gateway.core.errors import Conflict, Invalid
-from gateway.core.times import END_OF_TIME
+from gateway.core.errors import Conflict, Invalid, Unavailable
+from gateway.core.times import END_OF_TIME, to_text
 from gateway.dispatcher.parts import Parts
 from gateway.dispatcher.turns import SLICE
 from gateway.dispatcher.visits import Visits
+
+# Real seconds after which we stop waiting for a lull in new submissions, or for a caller who has hung up.
+_GRACE = 1.0
 
 
 class Follower(Protocol):
@@ -25,40 +28,52 @@ class Follower(Protocol):
 @attrs.frozen
 class Timekeeper:
     _parts: Parts
+    _reactor: interfaces.IReactorTime
     _visits: Visits
+    _has_backlog: Callable[[int], bool]
     _followers: Callable[[], Collection[Follower]]
     _lock: defer.DeferredLock = attrs.field(init=False, factory=defer.DeferredLock)
 
-    async def advance(self, length: int) -> int:
+    async def advance(self, length: int, is_abandoned: Callable[[], bool] = lambda: False) -> int:
         """Gives the new time, once all that fell due on the way has been handled."""
-        clock, turns = self._parts.clock, self._parts.turns
+        clock = self._parts.clock
         if not clock.is_manual:
             raise Conflict("advance: this gateway follows the real clock; start it with --clock manual")
         async with self._lock:
-            target, steps = clock.now() + length, 0
-            if target >= END_OF_TIME:
+            if clock.now() + length >= END_OF_TIME:
                 raise Invalid("advance: reaches past the year 9999")
-            while True:
-                await self._settle()
-                deadlines = [clock.deadline, *(follower.deadline for follower in self._followers())]
-                due = [at for at in deadlines if at is not None and at <= target]
-                if not due and clock.now() == target:
-                    return await turns.read(clock.now)
-                clock.hold(max(clock.now(), min(due, default=target)))
-                for follower in self._followers():
-                    if not due or (follower.deadline is not None and follower.deadline <= clock.now()):
-                        follower.is_stirred = True
-                steps += 1
-                if steps % SLICE == 0:  # Steps that send nothing need no commit, but others need a turn.
-                    await turns.read(lambda: None)
+            await self._parts.turns.ask(lambda *_: self._parts.store.touch())  # Fail before time moves.
+            try:
+                return await self._walk(clock.now() + length, is_abandoned)
+            except Unavailable as error:
+                raise Unavailable(f"{error}; the clock stopped at {to_text(clock.now())}") from None
+
+    async def _walk(self, target: int, is_abandoned: Callable[[], bool]) -> int:
+        clock, turns, began = self._parts.clock, self._parts.turns, self._reactor.seconds()
+        steps = 0
+        while True:
+            await self._settle()
+            deadlines = [clock.deadline, *(follower.deadline for follower in self._followers())]
+            due = [at for at in deadlines if at is not None and at <= target]
+            if not due and clock.now() == target:
+                return await turns.read(clock.now)
+            if is_abandoned() and self._reactor.seconds() > began + _GRACE:
+                raise Unavailable("the caller has left")
+            clock.hold(max(clock.now(), min(due, default=target)))
+            for follower in self._followers():
+                if not due or (follower.deadline is not None and follower.deadline <= clock.now()):
+                    follower.is_stirred = True
+            steps += 1
+            if steps % SLICE == 0:  # Steps that send nothing need no commit, but others need a turn.
+                await turns.read(lambda: None)
 
     async def _settle(self) -> None:
-        while True:
-            if not self._parts.turns.is_idle:
+        horizon, began = self._parts.turns.last_number, self._reactor.seconds()
+        while self._reactor.seconds() < began + _GRACE or self._has_backlog(horizon):
+            if busy := not self._parts.turns.is_idle:
                 await self._parts.turns.read(lambda: None)
-            elif await self._visits.finish():
-                pass
-            elif stirred := [follower.sync() for follower in self._followers() if follower.is_stirred]:
+            fetched = await self._visits.finish()
+            if stirred := [follower.sync() for follower in self._followers() if follower.is_stirred]:
                 await defer.gatherResults(stirred)
-            else:
+            elif not (busy or fetched):
                 return

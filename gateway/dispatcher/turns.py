@@ -37,6 +37,8 @@ _log = Logger()
 class Turns:
     def __init__(self, reactor: interfaces.IReactorTime, clock: Clock, store: Store, queue: Queue) -> None:
         self._reactor, self._clock, self._store, self._queue = reactor, clock, store, queue
+        self.after_steps: list[Callable[[int, Changes], None]] = []
+        self.after_reload: list[Callable[[], None]] = []
         self.before_commit: list[Callable[[Changes], None]] = []
         self.after_commit: list[Callable[[Changes], None]] = []
         self.failure: str | None = None  # Why the last commit failed, until one succeeds.
@@ -46,10 +48,11 @@ class Turns:
         self._applied: list[_Job] = []  # Since the last commit, as are `_results`.
         self._results: list[object] = []
         self._in_doubt = False  # Whether memory holds changes that failed to commit.
+        self._announcing = False  # Answers read the state as committed, so no turn may start meanwhile.
         self._stopped = False
         self._soon: interfaces.IDelayedCall | None = None
         self._later: interfaces.IDelayedCall | None = None
-        self._alarm = clock.alarm(self._turn)
+        self._alarm = clock.alarm(lambda: self._wake() if self._announcing else self._turn())
 
     def load(self) -> None:
         now = self._clock.now()
@@ -115,6 +118,8 @@ class Turns:
             now, changes = self._clock.now(), self._changes
             self._queue.advance(now, changes, SLICE)
             self._results += [_attempt(step, now, changes) for step, _, _ in jobs]
+            for follow_up in self.after_steps:
+                follow_up(now, changes)
             self._queue.close(now, changes)
             wanted = overdue or changes.has_effects or any(answer for _, answer, _ in jobs)
             commit = wanted or len(changes.log) + len(self._applied) >= SLICE
@@ -127,14 +132,20 @@ class Turns:
         if self._jobs:
             self._wake()
         if commit:
-            self._announce(changes)
+            self._announcing = True
+            try:
+                self._announce(changes)
+            finally:
+                self._announcing = False
         elif not (self._later and self._later.active()):
             self._commit_in(LINGER)
 
     def _commit(self, changes: Changes, probe: bool) -> None:
         for prepare in self.before_commit:
             prepare(changes)
-        if self._store.commit(changes, self._clock.now() if self._clock.is_manual else None, force=probe):
+        if probe:
+            self._store.touch()
+        if self._store.commit(changes, self._clock.now() if self._clock.is_manual else None):
             self.commits += 1
             if self.failure:
                 _log.info("the database works again")
@@ -188,6 +199,8 @@ class Turns:
             if notification and notification.finished_at is None:
                 self._queue.restore(notification)
         self._changes = Changes(self._changes.last_number, to_withdraw=self._changes.to_withdraw)
+        for listener in self.after_reload:
+            listener()
         self._in_doubt = False
 
 

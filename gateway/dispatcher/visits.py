@@ -70,6 +70,10 @@ class Visits:
         for name in list(self._under_way[subscriber].fetches) if subscriber in self._under_way else ():
             self.cancel(subscriber, name)
 
+    def forget(self, subscriber: str) -> None:
+        self.cancel_all(subscriber)
+        self._jars.pop(subscriber, None)
+
     def stop(self) -> None:
         for subscriber in list(self._under_way):
             self.cancel_all(subscriber)
@@ -111,11 +115,15 @@ class Visits:
     def _visitor(self, subscriber: str, headers: wsp.Headers) -> Visitor:
         table, turns = self._parts.store.subscribers, self._parts.turns
 
+        def save(jar: Cookies) -> None:
+            if self._jars.get(subscriber) is jar:  # Else the subscriber has been deleted.
+                table.set_cookies(subscriber, jar.stored)
+
         cookies = self._jars.get(subscriber)
         if cookies is None:
             # The step holds on to the jar, so nobody loads the old cookies before it has run.
             cookies = self._jars[subscriber] = Cookies(
                 table.cookies(subscriber),
-                lambda jar: turns.tell(lambda *_: table.set_cookies(subscriber, jar.stored)),
+                lambda jar: turns.tell(lambda *_: save(jar)),
             )
         return Visitor(subscriber, headers, cookies)

@@ -167,7 +167,7 @@ class Fetcher:
         )
         if cookies:
             cookies.take(request.url, received)
-        reader = _BodyReader()
+        reader = _BodyReader(may_cut=not 200 <= reply.code < 300)
         reply.deliverBody(reader)
         return Response(request.url, reply.code, received, await reader.body)
 
@@ -192,16 +192,20 @@ class _Body:
 class _BodyReader(protocol.Protocol):
     transport: Any
 
-    def __init__(self) -> None:
-        self._received = bytearray()
-        self.body: defer.Deferred[bytes] = defer.Deferred(lambda _: self._give_up(defer.CancelledError()))
+    def __init__(self, *, may_cut: bool) -> None:
+        """An error page may be cut short, since its status is what counts."""
+        self._may_cut, self._received = may_cut, bytearray()
+        self.body: defer.Deferred[bytes] = defer.Deferred(
+            lambda _: self._give_up(Failure(defer.CancelledError()))
+        )
 
     def dataReceived(self, data: bytes) -> None:
         if self.body.called:
             return
         self._received += data
         if len(self._received) > MAX_BODY:
-            self._give_up(FetchError(f"the origin's reply is over {MAX_BODY} bytes", final=True))
+            too_large = FetchError(f"the origin's reply is over {MAX_BODY} bytes", final=True)
+            self._give_up(bytes(self._received[:MAX_BODY]) if self._may_cut else Failure(too_large))
 
     def connectionLost(self, reason: Failure = protocol.connectionDone) -> None:
         if self.body.called:
@@ -212,9 +216,9 @@ class _BodyReader(protocol.Protocol):
         else:
             self.body.errback(reason)
 
-    def _give_up(self, problem: Exception) -> None:
+    def _give_up(self, result: Any) -> None:
         self.transport.stopProducing()
-        self.body.errback(problem)
+        self.body.callback(result)
 
 
 def _cancellable(inner: defer.Deferred[Response]) -> defer.Deferred[Response]:

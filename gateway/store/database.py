@@ -1,7 +1,7 @@
 """One SQLite file: opening it, migrating it, and its transactions."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from importlib import resources
 from pathlib import Path
@@ -91,14 +91,20 @@ class Database:
             yield from self._connection.execute(sql, values)
 
     def write(self, sql: str, *values: object) -> None:
-        self.write_many(sql, [values])
+        try:
+            self._begun().execute(sql, values)
+        except sqlite3.Error as error:
+            raise _failed(error) from error
 
-    def write_many(self, sql: str, rows: Sequence[Iterable[object]]) -> None:
+    def write_many(self, sql: str, rows: Sequence[Row]) -> None:
         if rows:
             with _translated():
-                if not self._connection.in_transaction:
-                    self._connection.execute("BEGIN")
-                self._connection.executemany(sql, rows)  # type: ignore[arg-type]
+                self._begun().executemany(sql, rows)
+
+    def _begun(self) -> sqlite3.Connection:
+        if not self._connection.in_transaction:
+            self._connection.execute("BEGIN")
+        return self._connection
 
     def commit(self) -> None:
         with _translated():

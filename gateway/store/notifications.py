@@ -39,6 +39,7 @@ class Search:
     subscriber: str | None = None
     key: str | None = None
     state: State | None = None
+    reference: str | None = None
 
 
 @attrs.frozen
@@ -68,6 +69,15 @@ class NotificationTable:
         query = "SELECT 1 FROM notifications WHERE service = ? AND reference = ?"
         return self._database.one(query, service, reference) is not None
 
+    def made_by(self, service: str, reference: str, after: int, most: int) -> list[Row]:
+        """Number, subscriber, final state if any, and whether it has been read in a web inbox."""
+        query = (
+            "SELECT number, n.subscriber, state, json_extract(entry, '$.read') FROM notifications n"
+            " LEFT JOIN outcomes USING (number) LEFT JOIN alerts USING (sequence)"
+            " WHERE service = ? AND reference = ? AND number > ? ORDER BY number LIMIT ?"
+        )
+        return list(self._database.rows(query, service, reference, after, most))
+
     def get(self, number: int) -> Notification | None:
         row = self._database.one(f"{_SELECT} WHERE number = ?", number)
         return _notification(row) if row else None
@@ -79,7 +89,8 @@ class NotificationTable:
         return row[0] if row else None
 
     def live(self) -> Iterator[Notification]:
-        query = f"SELECT {_OWN_COLUMNS}, NULL FROM notifications WHERE number NOT IN (SELECT number FROM outcomes)"
+        unfinished = "number NOT IN (SELECT number FROM outcomes)"
+        query = f"SELECT {_OWN_COLUMNS}, NULL FROM notifications WHERE {unfinished}"
         return map(_notification, self._database.rows(query))
 
     def stamps(self, since: int) -> Iterator[Row]:
@@ -106,6 +117,9 @@ class NotificationTable:
             )
             where += [f"{block} IN (SELECT value FROM json_each(?))", "subscriber = ?"]
             values += [str(list(range(bottom >> _BLOCK_BITS, (top >> _BLOCK_BITS) + 1))), search.subscriber]
+        if search.reference is not None:
+            where.append("reference = ?")
+            values.append(search.reference)
         if search.key is not None:
             where.append("key = ?")
             values.append(search.key)

@@ -1,11 +1,13 @@
 """The tables of one database, and the commit that they share."""
 
 from gateway.core.changes import Changes
+from gateway.store.alerts import StoredEntries
 from gateway.store.database import Database
 from gateway.store.notifications import NotificationTable
 from gateway.store.outbox import OutboxTable
 from gateway.store.receipts import ReceiptTable
 from gateway.store.subscribers import SubscriberTable
+from gateway.store.topics import PublicationTable, SubscriptionTable
 
 
 class Store:
@@ -14,24 +16,28 @@ class Store:
         self.notifications = NotificationTable(database)
         self.subscribers = SubscriberTable(database)
         self.receipts = ReceiptTable(database)
+        self.subscriptions = SubscriptionTable(database)
+        self.publications = PublicationTable(database)
         self.outbox = OutboxTable(database)
         self.id: str
         self.last_number: int
         self.manual_time: int | None
         [(self.id, self.last_number, self.manual_time)] = database.rows("SELECT * FROM gateway")
 
-    def commit(self, changes: Changes, manual_time: int | None, *, force: bool = False) -> bool:
-        """Make these changes and all other writes durable. Says whether there were any.
+    def entries(self, subscriber: str) -> StoredEntries:
+        return StoredEntries(self._database, subscriber)
 
-        `force` writes something regardless, to learn whether the disk works.
-        """
+    def touch(self) -> None:
+        """Give the next commit something to write, to learn whether the disk works."""
+        for step in 1, -1:  # SQLite skips an update that changes no byte.
+            self._database.write("UPDATE gateway SET last_number = last_number + ?", step)
+
+    def commit(self, changes: Changes, manual_time: int | None) -> bool:
+        """Make these changes and all other writes durable. Says whether there were any."""
         self.notifications.save(changes)
         position = changes.last_number, manual_time
         if position != (self.last_number, self.manual_time):
             self._database.write("UPDATE gateway SET last_number = ?, manual_time = ?", *position)
-        if force:  # SQLite skips an update that changes no byte.
-            self._database.write("UPDATE gateway SET last_number = last_number + 1")
-            self._database.write("UPDATE gateway SET last_number = last_number - 1")
         if not self._database.is_dirty:
             return False
         self._database.commit()

@@ -1,10 +1,19 @@
 """Subscribers as rows: their profiles, tokens and cookies."""
 
 import attrs
+import msgspec
 
-from gateway.core.notification import Network
-from gateway.schema import Profile
+from gateway.schema import AnyNetwork, Grants, Profile
 from gateway.store.database import Database
+
+
+@attrs.frozen
+class Holder:
+    """Whose a subscriber's token is."""
+
+    subscriber: str
+    digest: str
+    grants: Grants
 
 
 @attrs.frozen
@@ -25,6 +34,18 @@ class SubscriberTable:
     def with_addresses(self) -> set[str]:
         return {row[0] for row in self._database.rows("SELECT id FROM subscribers WHERE address IS NOT NULL")}
 
+    def network(self, subscriber: str) -> AnyNetwork | None:
+        row = self._database.one("SELECT network FROM subscribers WHERE id = ?", subscriber)
+        return row[0] if row else None
+
+    def on_network(self, network: AnyNetwork) -> set[str]:
+        return {
+            row[0] for row in self._database.rows("SELECT id FROM subscribers WHERE network = ?", network)
+        }
+
+    def create(self, subscriber: str) -> None:
+        self._database.write("INSERT INTO subscribers (id) VALUES (?) ON CONFLICT DO NOTHING", subscriber)
+
     def put(self, subscriber: str, profile: Profile) -> None:
         self._database.write(
             "INSERT INTO subscribers (id, network, address) VALUES (?, ?, ?)"
@@ -34,7 +55,7 @@ class SubscriberTable:
             profile.address,
         )
 
-    def set_network(self, subscriber: str, network: Network) -> None:
+    def set_network(self, subscriber: str, network: AnyNetwork) -> None:
         known = self.profile(subscriber) or Profile()
         if known.network != network:  # An attach that changes nothing costs no sync.
             self.put(subscriber, Profile(network=network, address=known.address))
@@ -42,16 +63,19 @@ class SubscriberTable:
     def delete(self, subscriber: str) -> None:
         self._database.write("DELETE FROM subscribers WHERE id = ?", subscriber)
 
-    def add_token(self, subscriber: str, digest: str) -> None:
-        self._database.write("INSERT INTO subscribers (id) VALUES (?) ON CONFLICT DO NOTHING", subscriber)
-        self._database.write("INSERT INTO subscriber_tokens VALUES (?, ?)", subscriber, digest)
+    def add_token(self, subscriber: str, digest: str, grants: Grants) -> None:
+        self.create(subscriber)
+        row = digest, subscriber, msgspec.json.encode(grants).decode()
+        self._database.write("INSERT INTO subscriber_tokens VALUES (?, ?, ?)", *row)
 
-    def revoke_tokens(self, subscriber: str) -> None:
-        self._database.write("DELETE FROM subscriber_tokens WHERE subscriber = ?", subscriber)
+    def revoke_tokens(self, subscriber: str, digest: str | None = None) -> None:
+        """That one, or all."""
+        query = "DELETE FROM subscriber_tokens WHERE subscriber = ? AND coalesce(sha256 = ?, 1)"
+        self._database.write(query, subscriber, digest)
 
-    def has_token(self, subscriber: str, digest: str) -> bool:
-        query = "SELECT 1 FROM subscriber_tokens WHERE subscriber = ? AND sha256 = ?"
-        return self._database.one(query, subscriber, digest) is not None
+    def holder(self, digest: str) -> Holder | None:
+        row = self._database.one("SELECT subscriber, grants FROM subscriber_tokens WHERE sha256 = ?", digest)
+        return Holder(row[0], digest, msgspec.json.decode(row[1], type=Grants)) if row else None
 
     def cookies(self, subscriber: str) -> bytes | None:
         row = self._database.one("SELECT cookies FROM subscribers WHERE id = ?", subscriber)

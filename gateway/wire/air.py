@@ -28,6 +28,7 @@ class Label(msgspec.Struct, frozen=True, array_like=True, gc=False):
     part: int  # Counted from 0.
     parts: int
     verbatim: bool = False  # The bytes are the initiator's own, not composed by the gateway.
+    topic: str | None = None
 
 
 class _Frame(msgspec.Struct, frozen=True, array_like=True, tag=True, gc=False):
@@ -45,6 +46,9 @@ class Welcome(_Frame, frozen=True):
     now: int
     manual: bool
     max_ttl: int
+    run: str  # Different each time that the gateway starts.
+    started_from: int  # Its counter then. A phone that saw more in an earlier run has met a restored backup.
+    patience: int  # The longest that it may take to answer a sync frame, in real time.
 
 
 class Time(_Frame, frozen=True):
@@ -56,12 +60,16 @@ class Time(_Frame, frozen=True):
 class Sync(_Frame, frozen=True):
     """From either side: answer once everything before this has been dealt with."""
 
+    horizon: int = 0  # From a phone: only notifications up to this number matter. 0 is all so far.
+
 
 class Synced(_Frame, frozen=True):
     """`deadline` is the next time at which the sender will act for these phones unprompted."""
 
     deadline: int | None
     awaited: str = ""  # What it will do then, in words.
+    horizon: int = 0
+    backlog: bool = False  # Whether some within the horizon are still under way.
 
 
 # About one phone. The phones' side numbers them.

@@ -67,6 +67,8 @@ def chosen() -> Options:
     options = Options(**{"subscriber": "alice", **{name: meta[name] for name in _FIELDS if name in meta}})
     try:
         check_line(options.subscriber, "--subscriber")
+        if options.token is not None:
+            check_line(options.token, "--token")
     except Invalid as error:
         raise PhoneError(str(error)) from None
     return options

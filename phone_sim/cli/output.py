@@ -32,7 +32,12 @@ def inbox(result: Json) -> Iterator[str]:
     ]
     for line, alert in zip(columns(rows), alerts, strict=True):
         yield click.style(line, bold=not alert["read"])
-    yield f"{count(len(alerts), 'alert')}, {result['badge']['total']} unread"
+    yield f"{count(len(alerts), 'alert')}, {result['badge']['total']} unread{_by_topic(result)}"
+
+
+def _by_topic(result: Json) -> str:
+    counts = ", ".join(f"{topic} {unread}" for topic, unread in result["badge"]["topics"].items())
+    return f" ({printable(counts)})" if counts else ""
 
 
 def marked(result: Json) -> Iterator[str]:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from gateway.client import GatewayError, Record
+from gateway.client import AnyRecord, GatewayError, Record
 from gateway.core.notification import State
 from gateway.trace import Event
 from hdml_samples.server import Origin
@@ -56,7 +56,7 @@ def _expect(holds: object, what: str) -> None:
         raise PhoneError(f"the demo failed: expected {what}")
 
 
-def _title(record: Record) -> str:
+def _title(record: AnyRecord) -> str:
     return record.alert.title if record.alert else "an invalidation"
 
 

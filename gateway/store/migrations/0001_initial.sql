@@ -49,17 +49,64 @@ CREATE TABLE subscribers (
 ) WITHOUT ROWID;
 
 CREATE TABLE subscriber_tokens (
+    sha256     TEXT PRIMARY KEY,
     subscriber TEXT NOT NULL REFERENCES subscribers ON DELETE CASCADE,
-    sha256     TEXT NOT NULL,
-    PRIMARY KEY (subscriber, sha256)
+    grants     TEXT NOT NULL  -- JSON
 ) WITHOUT ROWID;
+CREATE INDEX subscriber_tokens_by_subscriber ON subscriber_tokens (subscriber);
 
--- Short messages that an SMS centre has accepted and not yet reported on.
+CREATE TABLE subscriptions (
+    topic      TEXT NOT NULL,
+    subscriber TEXT NOT NULL REFERENCES subscribers ON DELETE CASCADE,
+    filters    TEXT NOT NULL,  -- JSON
+    since      INTEGER NOT NULL,  -- a number from the notifications' counter
+    PRIMARY KEY (topic, subscriber)
+) WITHOUT ROWID;
+CREATE INDEX subscriptions_by_subscriber ON subscriptions (subscriber);
+
+-- Submissions to a topic. The other columns repeat what is searched by.
+CREATE TABLE publications (
+    number      INTEGER PRIMARY KEY,
+    service     TEXT NOT NULL,
+    topic       TEXT NOT NULL,  -- empty for a broadcast
+    state       TEXT NOT NULL,
+    send_at     INTEGER NOT NULL,
+    as_of       INTEGER NOT NULL,
+    expires_at  INTEGER NOT NULL,
+    publication TEXT NOT NULL  -- JSON
+);
+CREATE INDEX publications_scheduled ON publications (send_at) WHERE state = 'scheduled';
+CREATE INDEX publications_sending ON publications (topic, as_of) WHERE state = 'sending';
+CREATE INDEX publications_by_expiry ON publications (expires_at);
+
+-- Web subscribers' inboxes.
+CREATE TABLE alerts (
+    sequence   INTEGER PRIMARY KEY,
+    subscriber TEXT NOT NULL REFERENCES subscribers ON DELETE CASCADE,
+    key        TEXT NOT NULL,
+    entry      TEXT NOT NULL,  -- JSON
+    UNIQUE (subscriber, key)
+);
+
+-- Short messages that an SMS centre has accepted. One is remembered for as long as its notification, so
+-- that a late or repeated receipt finds it and is not taken for another's.
 CREATE TABLE awaited_receipts (
-    message_id TEXT PRIMARY KEY,
-    number     INTEGER NOT NULL
+    message_id  TEXT PRIMARY KEY,
+    number      INTEGER NOT NULL,
+    is_awaited  INTEGER NOT NULL DEFAULT 1,
+    reported_as TEXT  -- its ID, as its receipt wrote it
 ) WITHOUT ROWID;
 CREATE INDEX awaited_receipts_by_number ON awaited_receipts (number);
+
+-- What a receipt says of a short message, if it proves that the centre spells IDs this way.
+CREATE TABLE unsure_receipts (
+    message_id  TEXT NOT NULL REFERENCES awaited_receipts ON DELETE CASCADE,
+    spelling    TEXT NOT NULL,
+    reported_as TEXT NOT NULL,
+    outcome     TEXT NOT NULL,
+    reason      TEXT NOT NULL,
+    PRIMARY KEY (message_id, spelling)
+) WITHOUT ROWID;
 
 -- Reports of final states that their receivers have yet to accept.
 CREATE TABLE outbox (

@@ -1,0 +1,163 @@
+"""The door for a web subscriber's own side. Its token opens nothing else."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+import attrs
+import msgspec
+
+from gateway.api.messages import EVENT_STREAM, Response, Stream, event_stream
+from gateway.api.routes import Call, Route
+from gateway.core.errors import Invalid
+from gateway.core.inbox import Entry
+from gateway.core.times import SECOND
+from gateway.dispatcher.dispatcher import Dispatcher
+from gateway.dispatcher.inboxes import News
+from gateway.schema import (
+    Acknowledged,
+    Acknowledgement,
+    Changed,
+    InboxAlert,
+    InboxSettings,
+    InboxView,
+    Selection,
+    StreamQuery,
+)
+
+_encode = msgspec.json.Encoder().encode
+
+
+@attrs.define(eq=False)
+class _Follower:
+    stream: Stream
+    token: str
+    device: str | None
+
+    def send(self, news: News) -> None:
+        self.stream.write(
+            _event("alert", news, news.cursor) if isinstance(news, InboxAlert) else _event(*news)
+        )
+
+    def close(self) -> None:
+        self.stream.end()
+
+
+def _event(name: str, data: object, cursor: str | None = None) -> bytes:
+    id = b"id: %b\n" % cursor.encode() if cursor else b""
+    return b"%bevent: %b\ndata: %b\n\n" % (id, name.encode(), _encode(data))
+
+
+@attrs.frozen
+class InboxDoor:
+    _gateway: Dispatcher
+
+    def routes(self) -> list[Route]:
+        route = partial(Route, who="subscriber", foreign=True, refusals=(409,))
+        select = partial(route, method="POST", body=Selection, example={"all": True}, returns=Changed)
+        return [
+            route(method="GET", path="/v1/inbox", handler=self.inbox, returns=InboxView),
+            route(
+                method="GET",
+                path="/v1/inbox/events",
+                handler=self.follow,
+                query=StreamQuery,
+                returns=EVENT_STREAM,
+            ),
+            route(
+                method="POST",
+                path="/v1/inbox/ack",
+                handler=self.acknowledge,
+                body=Acknowledgement,
+                example={"cursor": "CURSOR"},
+                returns=Acknowledged,
+            ),
+            select(path="/v1/inbox/read", handler=self.mark_read),
+            select(path="/v1/inbox/delete", handler=self.delete_alerts),
+            route(
+                method="GET",
+                path="/v1/inbox/settings",
+                handler=self.settings,
+                returns=InboxSettings,
+                refusals=(),
+            ),
+            route(method="DELETE", path="/v1/inbox/token", handler=self.sign_out, status=204, refusals=()),
+        ]
+
+    def inbox(self, call: Call) -> Awaitable[InboxView]:
+        """Get the inbox, newest first, with its badge.
+
+        Looking changes nothing: acknowledge with the cursor once the alerts have been shown.
+        """
+        return self._gateway.inboxes.view(call.holder.subscriber, lambda view: view)
+
+    def follow(self, call: Call) -> Awaitable[Response]:
+        """Follow the inbox, as server-sent events.
+
+        First comes an `alert` for each one after the cursor, then `ready` with the read state of all that
+        the inbox holds. After that come `alert`, `read` and `removed`, as they happen.
+        """
+        inboxes, ids, subscriber = self._gateway.inboxes, self._gateway.parts.ids, call.holder.subscriber
+        cursor = call.request.headers.get(b"last-event-id", b"").decode("latin-1") or call.query.cursor
+
+        def start(view: InboxView, stream: Stream) -> Callable[[], None]:
+            after = ids.number(cursor or "")
+            reset = bool(cursor) and (after is None or after > (ids.number(view.cursor) or 0))
+            after = 0 if reset else after or 0
+            missed = [each for each in reversed(view.alerts) if (ids.number(each.cursor) or 0) > after]
+            read = {each.id: each.read for each in view.alerts}
+            ready = {"cursor": view.cursor, "alerts": read, "badge": view.badge, "reset": reset}
+            events = [
+                *(_event("alert", each, each.cursor) for each in missed),
+                _event("ready", ready, view.cursor),
+            ]
+            stream.write(b"".join(events))
+            follower = _Follower(stream, call.holder.digest, call.query.device)
+            inboxes.followers.setdefault(subscriber, []).append(follower)
+
+            def stop() -> None:
+                inboxes.followers[subscriber].remove(follower)
+                if not inboxes.followers[subscriber]:
+                    del inboxes.followers[subscriber]
+
+            return stop
+
+        return inboxes.view(subscriber, lambda view: event_stream(partial(start, view)))
+
+    async def acknowledge(self, call: Call) -> Acknowledged:
+        """Acknowledge alerts, up to a cursor or by ID. Their notifications become `delivered`."""
+        request: Acknowledgement = call.body
+        ids = self._gateway.parts.ids
+        if (request.cursor is None) == (request.ids is None):
+            raise Invalid("cursor: give either cursor or ids")
+        numbers, last = set(map(ids.number, request.ids or ())), ids.number(request.cursor or "")
+        if request.cursor is not None and (last is None or last > self._gateway.turns.last_number):
+            raise Invalid("cursor: not one from this gateway")
+        count = await self._gateway.inboxes.acknowledge(
+            call.holder.subscriber, lambda n: n.number in numbers or n.sequence <= (last or 0)
+        )
+        return Acknowledged(count)
+
+    def mark_read(self, call: Call) -> Awaitable[Changed]:
+        """Mark alerts read, for all of this user's browsers. The answer names those that were unread."""
+        return self._gateway.inboxes.mark(call.holder.subscriber, _chosen(call.body), delete=False)
+
+    def delete_alerts(self, call: Call) -> Awaitable[Changed]:
+        """Take alerts out of the inbox."""
+        return self._gateway.inboxes.mark(call.holder.subscriber, _chosen(call.body), delete=True)
+
+    def settings(self, call: Call) -> InboxSettings:
+        """Get how the operator wants browsers to receive."""
+        web = self._gateway.settings.web
+        return InboxSettings(web.live, web.poll_interval / SECOND, web.poll_only_when_idle, None)
+
+    async def sign_out(self, call: Call) -> Response:
+        """Revoke the token that makes this request."""
+        await self._gateway.directory.revoke_token(call.holder.subscriber, call.holder.digest)
+        return Response(204)
+
+
+def _chosen(selection: Selection) -> Callable[[Entry], bool]:
+    if [selection.ids is not None, selection.topic is not None, selection.all].count(True) != 1:
+        raise Invalid("ids: give exactly one of ids, topic and all")
+    ids = set(selection.ids or ())
+    return lambda entry: selection.all or entry.id in ids or (entry.topic or False) == selection.topic

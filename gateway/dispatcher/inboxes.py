@@ -1,0 +1,211 @@
+"""Web subscribers' inboxes, which live on the gateway and are shared by all their browsers.
+
+A notification shows in the inbox from the commit that queues it, and stays pending until a browser
+acknowledges it. If it ends any other way first, its entry goes. An entry's sequence number is its
+cursor, so a scheduled one takes its place when it is released.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Protocol, TypeVar
+
+from twisted.internet.defer import Deferred
+
+from gateway.core.changes import Changes
+from gateway.core.errors import Conflict
+from gateway.core.inbox import Entry, Inbox
+from gateway.core.mailbox import Mailbox
+from gateway.core.notification import Notification
+from gateway.core.times import to_datetime
+from gateway.dispatcher.parts import Parts
+from gateway.schema import Badge, Changed, InboxAlert, InboxView
+
+CAPACITY = 1000
+
+T = TypeVar("T")
+News = InboxAlert | tuple[str, Changed]  # A new alert, or which were "read" or "removed".
+
+
+class Follower(Protocol):
+    """An open stream."""
+
+    token: str  # Its digest.
+    device: str | None
+
+    def send(self, news: News) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class Inboxes:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self.followers: dict[str, list[Follower]] = {}
+        self.listeners: list[Callable[[str, InboxAlert], None]] = []  # Told of each new alert, once durable.
+        self._maybe_web = parts.store.subscribers.on_network("web")
+        self._batch: Changes | None = None  # A commit, even a failed one, is followed by a new one.
+        self._seen = 0  # How much of its log has been applied.
+        self._news: list[tuple[str, News]] = []
+        parts.turns.after_steps.append(self._catch_up)
+        parts.turns.after_commit.append(self._announce)
+
+    def is_web(self, subscriber: str) -> bool:
+        return subscriber in self._maybe_web and self._parts.store.subscribers.network(subscriber) == "web"
+
+    def adopt(self, mailbox: Mailbox, now: int, changes: Changes) -> None:
+        """The subscriber's network has just become `web`, so show what was waiting."""
+        self._maybe_web.discard(mailbox.subscriber)
+        self._catch_up(now, changes)  # So that nothing of this batch is shown twice.
+        self._maybe_web.add(mailbox.subscriber)
+        for notification in sorted(mailbox.live.values(), key=lambda each: each.sequence):
+            if notification.state == "pending":
+                self._show(notification, now, changes)
+
+    def close_streams(self, subscriber: str, token: str | None = None) -> None:
+        for follower in list(self.followers.get(subscriber, ())):
+            if token in (None, follower.token):
+                follower.close()
+
+    # What browsers do.
+
+    def view(self, subscriber: str, then: Callable[[InboxView], T]) -> Deferred[T]:
+        """`then` runs between commits, so a follower that it adds misses nothing and hears nothing twice."""
+
+        def look(_: object) -> T:
+            entries = self._inbox(subscriber).newest_first()
+            alerts = [self.alert(subscriber, entry) for entry in entries]
+            cursor = self._parts.ids.of(self._parts.turns.last_number)
+            return then(InboxView(subscriber, alerts, Badge(*Inbox.badge(entries)), cursor))
+
+        return self._parts.turns.ask_then(lambda now, changes: self._open(subscriber, now, changes), look)
+
+    def acknowledge(self, subscriber: str, chosen: Callable[[Notification], bool]) -> Deferred[int]:
+        def step(now: int, changes: Changes) -> int:
+            mailbox = self._open(subscriber, now, changes)
+            shown = [each for each in mailbox.live.values() if each.state == "pending" and chosen(each)]
+            self._deliver(mailbox, (each.number for each in shown), now, changes)
+            return len(shown)
+
+        return self._parts.turns.ask(step)
+
+    def mark(self, subscriber: str, chosen: Callable[[Entry], bool], *, delete: bool) -> Deferred[Changed]:
+        """Mark entries read, or delete them. Either way the user has seen them."""
+
+        def step(now: int, changes: Changes) -> Changed:
+            mailbox, inbox = self._open(subscriber, now, changes), self._inbox(subscriber)
+            change = inbox.remove if delete else inbox.mark_read
+            changed = Changed([each.id for each in inbox.newest_first() if chosen(each) and change(each.key)])
+            self._deliver(mailbox, map(self._parts.ids.number, changed.ids), now, changes)
+            if changed.ids:
+                self._news.append((subscriber, ("removed" if delete else "read", changed)))
+            return changed
+
+        return self._parts.turns.ask(step)
+
+    def alert(self, subscriber: str, entry: Entry) -> InboxAlert:
+        mailbox, details = self._parts.queue.mailboxes.get(subscriber), entry.details
+        assert details
+        return InboxAlert(
+            entry.id,
+            entry.key,
+            self._parts.ids.of(entry.sequence),
+            entry.url,
+            entry.title,
+            entry.urgency,
+            entry.topic,
+            entry.read,
+            to_datetime(entry.received_at),
+            entry.count,
+            not (mailbox and self._parts.ids.number(entry.id) in mailbox.live),
+            details.body,
+            details.icon,
+            details.image,
+            details.badge,
+            details.actions,
+            details.silent,
+            details.require_interaction,
+            details.data,
+        )
+
+    def _open(self, subscriber: str, now: int, changes: Changes) -> Mailbox:
+        mailbox, table = self._parts.queue.open(subscriber, now, changes), self._parts.store.subscribers
+        if not self.is_web(subscriber):
+            profile = table.profile(subscriber)
+            if profile is None or profile.network or profile.address:
+                raise Conflict(f"the subscriber {subscriber} is a handset; PUT its network as web first")
+            mailbox.detach(changes)
+            table.set_network(subscriber, "web")
+            self.adopt(mailbox, now, changes)
+        self._catch_up(now, changes)
+        return mailbox
+
+    def _deliver(self, mailbox: Mailbox, numbers: Iterable[int | None], now: int, changes: Changes) -> None:
+        for notification in list(filter(None, (mailbox.live.get(number or 0) for number in numbers))):
+            mailbox.finish(notification, "delivered", "a browser acknowledged it", now, changes)
+
+    # What follows from the queue.
+
+    def _catch_up(self, now: int, changes: Changes) -> None:
+        """Apply to the inboxes what has happened in the queue since last time."""
+        if changes is not self._batch:
+            self._batch, self._seen, self._news = changes, 0, []
+        if not self._maybe_web:
+            self._seen = len(changes.log)
+            return
+        log, ended = changes.log, []
+        while self._seen < len(log):  # Showing one can end others, which adds to the log.
+            step, _, n = log[self._seen]
+            self._seen += 1
+            if step == "queued" and n.state == "pending" and self.is_web(n.subscriber):
+                self._show(n, now, changes)
+            elif step == "finished" and n.state != "delivered" and n.subscriber in self._maybe_web:
+                ended.append(n)
+        for n in ended:  # Last, so that a replacement updates the entry in place.
+            id = self._parts.ids.of(n.number)
+            if (entry := self._inbox(n.subscriber).get(n.key or id)) and entry.id == id:
+                self._remove(n.subscriber, entry.key)
+
+    def _show(self, n: Notification, now: int, changes: Changes) -> None:
+        content, id, alert = n.content, self._parts.ids.of(n.number), n.content.alert
+        mailbox, inbox = self._parts.queue.open(n.subscriber, now, changes), self._inbox(n.subscriber)
+        if n.state != "pending":
+            return
+        if alert is None:
+            if content.remove_alert and n.key:
+                self._remove(n.subscriber, n.key)
+                mailbox.finish(n, "delivered", "the alert is out of the inbox", now, changes)
+            else:
+                mailbox.finish(n, "undeliverable", "a browser takes only alerts", now, changes)
+            return
+        entry = Entry(
+            key=n.key or id,
+            id=id,
+            url=content.url,
+            title=alert.title,
+            urgency=alert.urgency,
+            received_at=n.enters_at,
+            topic=content.topic,
+            sequence=n.sequence,
+            details=alert,
+        )
+        entry, evicted = inbox.add(entry)
+        self._news.append((n.subscriber, self.alert(n.subscriber, entry)))
+        for each in evicted:
+            self._news.append((n.subscriber, ("removed", Changed([each.id]))))
+            if unseen := mailbox.live.get(self._parts.ids.number(each.id) or 0):
+                mailbox.finish(unseen, "undeliverable", "a full inbox evicted it unseen", now, changes)
+
+    def _remove(self, subscriber: str, key: str) -> None:
+        if entry := self._inbox(subscriber).remove(key):
+            self._news.append((subscriber, ("removed", Changed([entry.id]))))
+
+    def _inbox(self, subscriber: str) -> Inbox:
+        return Inbox(self._parts.store.entries(subscriber), CAPACITY)
+
+    def _announce(self, changes: Changes) -> None:
+        news, self._news = self._news if changes is self._batch else [], []
+        for subscriber, each in news:
+            for follower in tuple(self.followers.get(subscriber, ())):
+                follower.send(each)
+            if isinstance(each, InboxAlert):
+                for listener in self.listeners:
+                    listener(subscriber, each)

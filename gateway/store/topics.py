@@ -1,0 +1,101 @@
+"""Subscriptions and publications as rows."""
+
+from collections.abc import Iterator
+
+import attrs
+import msgspec
+
+from gateway.core.publication import Publication
+from gateway.store.database import Database, Row
+
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Publication).decode
+
+
+@attrs.frozen
+class SubscriptionTable:
+    _database: Database
+
+    def put(self, subscriber: str, topic: str, filters: list[str], since: int) -> None:
+        self._database.write(
+            "INSERT INTO subscriptions VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET filters = ?3",
+            topic,
+            subscriber,
+            _encode(filters).decode(),
+            since,
+        )
+
+    def remove(self, subscriber: str, topic: str) -> None:
+        self._database.write(
+            "DELETE FROM subscriptions WHERE topic = ? AND subscriber = ?", topic, subscriber
+        )
+
+    def of(self, subscriber: str) -> dict[str, list[str]]:
+        query = "SELECT topic, filters FROM subscriptions WHERE subscriber = ? ORDER BY topic"
+        return {
+            topic: msgspec.json.decode(filters) for topic, filters in self._database.rows(query, subscriber)
+        }
+
+    def audience(self, topic: str | None, after: str, most: int) -> list[tuple[str, list[str], int]]:
+        """The next subscribers, with their filters and when they subscribed. No topic means everyone."""
+        if topic is None:
+            query = "SELECT id, '[]', 0 FROM subscribers WHERE id > ? ORDER BY id LIMIT ?"
+            rows = self._database.rows(query, after, most)
+        else:
+            query = (
+                "SELECT subscriber, filters, since FROM subscriptions WHERE topic = ? AND subscriber > ?"
+                " ORDER BY subscriber LIMIT ?"
+            )
+            rows = self._database.rows(query, topic, after, most)
+        return [(subscriber, msgspec.json.decode(filters), since) for subscriber, filters, since in rows]
+
+
+@attrs.frozen
+class PublicationTable:
+    _database: Database
+
+    def put(self, p: Publication) -> None:
+        self._database.write(
+            "REPLACE INTO publications VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+            *(p.number, p.service, p.content.topic or "", p.state, p.send_at, p.as_of, p.expires_at),
+            _encode(p).decode(),
+        )
+
+    def get(self, number: int, service: str) -> Publication | None:
+        return next(self._select("number = ? AND service = ?", number, service), None)
+
+    def due(self, now: int, most: int) -> list[Publication]:
+        return list(
+            self._select("state = 'scheduled' AND send_at <= ? ORDER BY send_at, number LIMIT ?", now, most)
+        )
+
+    def next_due(self) -> int | None:
+        row = self._database.one("SELECT min(send_at) FROM publications WHERE state = 'scheduled'")
+        return row[0] if row else None
+
+    def first_sending(self, topic: str) -> Publication | None:
+        """A broadcast's topic is the empty string here."""
+        return next(self._select("state = 'sending' AND topic = ? ORDER BY as_of LIMIT 1", topic), None)
+
+    def topics_sending(self) -> list[str]:
+        return [
+            row[0]
+            for row in self._database.rows("SELECT DISTINCT topic FROM publications WHERE state = 'sending'")
+        ]
+
+    def search(
+        self, service: str, topic: str | None, state: str | None, before: int, limit: int
+    ) -> list[Publication]:
+        where = "service = ?1 AND number < ?2 AND coalesce(topic = ?3, 1) AND coalesce(state = ?4, 1)"
+        return list(
+            self._select(f"{where} ORDER BY number DESC LIMIT ?5", service, before, topic, state, limit)
+        )
+
+    def prune(self, expired_by: int, most: int) -> None:
+        query = "SELECT number FROM publications WHERE expires_at <= ? LIMIT ?"
+        old: list[Row] = list(self._database.rows(query, expired_by, most))
+        self._database.write_many("DELETE FROM publications WHERE number = ?", old)
+
+    def _select(self, where: str, *values: object) -> Iterator[Publication]:
+        rows = list(self._database.rows(f"SELECT publication FROM publications WHERE {where}", *values))
+        return (_decode(row[0]) for row in rows)

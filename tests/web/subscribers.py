@@ -1,0 +1,55 @@
+"""A web subscriber's side, over plain HTTP."""
+
+import json
+
+import urllib3
+
+
+class Reader:
+    def __init__(self, gateway, subscriber="alice", **grants):
+        self._url = gateway.url
+        self.token = gateway.new_token(subscriber, **grants)
+        self.request("GET", "")
+
+    def request(self, method, path, body=None, headers=(), **options):
+        headers = {"Authorization": f"Bearer {self.token}", **dict(headers)}
+        url = f"{self._url}/v1/inbox{path}"
+        return urllib3.PoolManager().request(method, url, json=body, headers=headers, timeout=10, **options)
+
+    def post(self, path, **body):
+        return self.request("POST", path, body).json()
+
+    @property
+    def inbox(self):
+        return self.request("GET", "").json()
+
+    @property
+    def titles(self):
+        return [alert["title"] for alert in self.inbox["alerts"]]
+
+    def follow(self, cursor=None, **options):
+        """The stream's events, each as its name and data."""
+        response = self.request("GET", f"/events?cursor={cursor or ''}", preload_content=False, **options)
+        assert response.status == 200
+
+        def events():
+            rest = b""
+            with response:
+                while data := response.read1():
+                    *blocks, rest = (rest + data).split(b"\n\n")
+                    for block in blocks:
+                        fields = dict(
+                            line.split(": ", 1) for line in block.decode().splitlines() if line != ":"
+                        )
+                        if fields:
+                            yield fields["event"], json.loads(fields["data"])
+
+        return events()
+
+
+def until_ready(events):
+    """The titles of the catch-up, and the `ready` event's data."""
+    titles = []
+    while (event := next(events))[0] != "ready":
+        titles.append(event[1]["title"])
+    return titles, event[1]
