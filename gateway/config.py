@@ -36,6 +36,9 @@ class Web:
     live: bool = True
     poll_interval: int = 5 * MINUTE
     poll_only_when_idle: bool = False
+    push: bool = False
+    push_contact: str = ""  # Whom a push service can tell of trouble.
+    push_grace: int = 30 * SECOND  # How long a device with an open stream has to acknowledge.
 
 
 @attrs.frozen(kw_only=True)
@@ -71,6 +74,9 @@ class _WebTable(msgspec.Struct, forbid_unknown_fields=True):
     live: bool = True
     poll_interval: float | str | None = None
     poll_only_when_idle: bool = False
+    push: bool = False
+    push_contact: str = ""
+    push_grace: float | str | None = None
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -128,9 +134,21 @@ def _settings(file: _File, folder: Path, smsc: Smsc | None) -> Settings:
             live=file.web.live,
             poll_interval=_positive(file.web.poll_interval, "web.poll_interval", Web().poll_interval),
             poll_only_when_idle=file.web.poll_only_when_idle,
+            push=file.web.push,
+            push_contact=_contact(file.web),
+            push_grace=_positive(file.web.push_grace, "web.push_grace", Web().push_grace),
         ),
         services=_services(file.services),
     )
+
+
+def _contact(web: _WebTable) -> str:
+    """RFC 8292 makes it optional, but some push services refuse a token without it."""
+    if web.push and not re.fullmatch(r"mailto:[^@\s]+@[^@\s]+|https://\S+", web.push_contact):
+        raise Invalid(
+            'web.push_contact: push = true needs one such as "mailto:you@example.com", or an https URL'
+        )
+    return web.push_contact
 
 
 def _positive(value: float | str | None, key: str, default: int) -> int:

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -62,6 +63,7 @@ class Daemon:
         private = not shared and (wsp is None or wsp.host.is_loopback)
         rule = AllowRule(settings.allow, loopback=private, is_own_address=is_own_address)
         self._fetcher = Fetcher(reactor, Connector(reactor, rule, settings.ca_file), settings.origin_timeout)
+        add_pusher = _web_push(reactor, rule, settings) if settings.web.push else None
         self._cleanup = ExitStack()
         with self._cleanup, ExitStack() as sockets:
             # Ports first, so that a taken one leaves no new database behind.
@@ -97,6 +99,8 @@ class Daemon:
             self._cleanup.callback(self.udp.close)
             self.gateway.routing.use_udp(self.udp)
             self._smpp = self._use_smsc(settings.smsc) if settings.smsc else None
+            if add_pusher:
+                add_pusher(self.gateway)
             self.gateway.start()
             self._http = HttpServer(reactor, site(self.gateway, air_port=self.air_port, shared=shared))
             self._ports = [self._listen(http, self._http), self._listen(air, self.gateway.air)]
@@ -150,6 +154,23 @@ class Daemon:
 
     def _listen(self, bound: socket.socket, factory: protocol.ServerFactory) -> Any:
         return self._reactor.adoptStreamPort(bound.fileno(), bound.family, factory)
+
+
+def _web_push(reactor: Any, rule: AllowRule, settings: Settings) -> Callable[[Dispatcher], None]:
+    """In two steps, so that a missing extra is found before anything is opened."""
+    try:
+        from gateway.dispatcher.pusher import Pusher
+        from gateway.origin.push_services import PushServices
+    except ModuleNotFoundError as error:
+        raise Invalid(
+            f"web.push: {error.name} is not installed; run pip install 'wapgate[webpush]'"
+        ) from None
+    services = PushServices(reactor, rule, settings)
+
+    def add(gateway: Dispatcher) -> None:
+        gateway.pusher = Pusher(gateway.parts, reactor, gateway.inboxes, services)
+
+    return add
 
 
 def _address(host: str, option: str) -> Address:

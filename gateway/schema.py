@@ -263,6 +263,20 @@ class Changed(Struct):
     ids: list[str]
 
 
+class PushKeys(_Request, kw_only=True):
+    p256dh: Annotated[str, Meta(description="The browser's P-256 public key, in base64url.")]
+    auth: Annotated[str, Meta(description="Its 16-byte secret, in base64url.")]
+
+
+class DeviceQuery(_Request, kw_only=True):
+    device: Annotated[str, Meta(description="This browser's name for itself.", examples=["laptop"])]
+
+
+class PushSubscription(DeviceQuery, kw_only=True):
+    endpoint: Annotated[str, Meta(description="The URL that the browser's push service gave it.")]
+    keys: PushKeys
+
+
 class InboxSettings(Struct):
     live: Annotated[bool, Meta(description="False asks browsers to poll, not to hold a stream.")]
     poll_interval: Annotated[float, Meta(description="Seconds.")]

@@ -147,8 +147,9 @@ class InboxDoor:
 
     def settings(self, call: Call) -> InboxSettings:
         """Get how the operator wants browsers to receive."""
-        web = self._gateway.settings.web
-        return InboxSettings(web.live, web.poll_interval / SECOND, web.poll_only_when_idle, None)
+        web, pusher = self._gateway.settings.web, self._gateway.pusher
+        key = pusher.public_key if pusher else None
+        return InboxSettings(web.live, web.poll_interval / SECOND, web.poll_only_when_idle, key)
 
     async def sign_out(self, call: Call) -> Response:
         """Revoke the token that makes this request."""

@@ -44,6 +44,9 @@ class _Collector:
         yield _counters(
             "wapgate_air_retransmissions", "Messages sent again.", ["bearer"], trace.retransmissions
         )
+        if pusher := gateway.pusher:
+            yield GaugeMetricFamily("wapgate_web_pushes_waiting", "Web pushes in line.", pusher.size)
+            yield _counters("wapgate_web_pushes", "Requests to push services.", ["outcome"], pusher.outcomes)
 
 
 def _counters(name: str, description: str, labels: list[str], counts: Mapping[Any, int]) -> Metric:

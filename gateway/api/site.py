@@ -9,6 +9,7 @@ from gateway.api.messages import Response
 from gateway.api.notifications import NotificationDoor
 from gateway.api.operations import OperationsDoor
 from gateway.api.pap import PapDoor
+from gateway.api.push import PushDoor
 from gateway.api.routes import Call, Route, Router
 from gateway.api.subscribers import SubscriberDoor
 from gateway.api.topics import TopicDoor
@@ -27,6 +28,7 @@ def site(gateway: Dispatcher, *, air_port: int, shared: bool) -> Router:
         *NotificationDoor(gateway.intake, gateway.desk, gateway.publisher, gateway.parts.ids).routes(),
         *TopicDoor(gateway.intake, gateway.publisher).routes(),
         *InboxDoor(gateway).routes(),
+        *PushDoor(gateway).routes(),
         *SubscriberDoor(gateway.directory).routes(),
         *OperationsDoor(gateway, air_port).routes(),
         pap.route("/pap"),

@@ -1,6 +1,7 @@
 """The dispatcher's sides, wired together."""
 
 import secrets
+from typing import TYPE_CHECKING
 
 import msgspec
 from twisted.internet import interfaces
@@ -34,6 +35,9 @@ from gateway.origin.proxy import Proxy
 from gateway.store.store import Store
 from gateway.trace import Trace
 from gateway.wire import air, pap_replies
+
+if TYPE_CHECKING:
+    from gateway.dispatcher.pusher import Pusher
 
 
 class Dispatcher:
@@ -78,6 +82,7 @@ class Dispatcher:
         self.publisher = Publisher(parts)
         self.directory = Directory(parts, self.courier, self.routing, self.inboxes, self.visits)
         self.outbox = Outbox(parts, reactor, fetch, self._report)
+        self.pusher: Pusher | None = None  # Set before `start`, if Web Push is on.
         space = Airspace(self.courier, clock, self.trace, settings.idle_hang_up)
         patience = settings.origin_timeout + 10 * SECOND
         welcome = air.Welcome(
@@ -99,10 +104,14 @@ class Dispatcher:
         self.turns.load()
         self.history.start()
         self.outbox.start()
+        if self.pusher:
+            self.pusher.start()
         self.publisher.start()
 
     def stop(self) -> None:
         self.outbox.stop()
+        if self.pusher:
+            self.pusher.stop()
         self.visits.stop()
         self.turns.stop()
         self.clock.stop()

@@ -46,6 +46,7 @@ class Request:
     content_type: str | None = None
     body: bytes = b""
     follow_as_get: bool = True  # Whether to follow a redirect that would drop the body.
+    follow: bool = True  # Whether to follow any.
 
 
 @attrs.frozen
@@ -134,6 +135,7 @@ class Fetcher:
             if (
                 response.status not in _REDIRECTS
                 or location is None
+                or not request.follow
                 or (as_get and not request.follow_as_get)
             ):
                 return response

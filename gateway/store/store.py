@@ -3,6 +3,7 @@
 from gateway.core.changes import Changes
 from gateway.store.alerts import StoredEntries
 from gateway.store.database import Database
+from gateway.store.endpoints import EndpointTable
 from gateway.store.notifications import NotificationTable
 from gateway.store.outbox import OutboxTable
 from gateway.store.receipts import ReceiptTable
@@ -19,6 +20,7 @@ class Store:
         self.subscriptions = SubscriptionTable(database)
         self.publications = PublicationTable(database)
         self.outbox = OutboxTable(database)
+        self.endpoints = EndpointTable(database)
         self.id: str
         self.last_number: int
         self.manual_time: int | None

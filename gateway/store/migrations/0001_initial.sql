@@ -116,3 +116,28 @@ CREATE TABLE outbox (
     body         BLOB NOT NULL,
     give_up_at   INTEGER NOT NULL  -- real time
 );
+
+-- Web Push. Browsers' subscriptions are bound to this key, so it is made once.
+CREATE TABLE push_key (
+    private_key BLOB NOT NULL
+);
+
+CREATE TABLE push_endpoints (
+    id         INTEGER PRIMARY KEY,  -- a number from the notifications' counter, as is `renewed`
+    subscriber TEXT NOT NULL,
+    device     TEXT NOT NULL,
+    url        TEXT NOT NULL,
+    p256dh     BLOB NOT NULL,
+    auth       BLOB NOT NULL,
+    token      TEXT NOT NULL REFERENCES subscriber_tokens ON DELETE CASCADE,
+    renewed    INTEGER NOT NULL,
+    UNIQUE (subscriber, device)
+);
+CREATE INDEX push_endpoints_by_token ON push_endpoints (token);
+
+-- Pending notifications that an endpoint's service has accepted or refused. The rest are still owed.
+CREATE TABLE pushes_done (
+    endpoint INTEGER NOT NULL REFERENCES push_endpoints ON DELETE CASCADE,
+    number   INTEGER NOT NULL,
+    PRIMARY KEY (endpoint, number)
+) WITHOUT ROWID;

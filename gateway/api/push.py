@@ -1,0 +1,53 @@
+"""The door through which a browser says where to push to it."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import attrs
+
+from gateway.api.messages import Response
+from gateway.api.routes import Call, Route
+from gateway.core.errors import Conflict
+from gateway.dispatcher.dispatcher import Dispatcher
+from gateway.schema import DeviceQuery, PushSubscription
+
+if TYPE_CHECKING:
+    from gateway.dispatcher.pusher import Pusher
+
+_EXAMPLE = {
+    "device": "laptop",
+    "endpoint": "https://push.example/SECRET",
+    "keys": {"p256dh": "PUBLIC-KEY", "auth": "SECRET"},
+}
+
+
+@attrs.frozen
+class PushDoor:
+    _gateway: Dispatcher
+
+    def routes(self) -> list[Route]:
+        route = partial(
+            Route, path="/v1/inbox/push", who="subscriber", foreign=True, status=204, refusals=(409,)
+        )
+        return [
+            route(method="PUT", handler=self.start_pushes, body=PushSubscription, example=_EXAMPLE),
+            route(method="DELETE", handler=self.stop_pushes, query=DeviceQuery),
+        ]
+
+    async def start_pushes(self, call: Call) -> Response:
+        """Have alerts sent to this device by Web Push.
+
+        It replaces the device's earlier endpoint, and lasts as long as the token that makes this request.
+        """
+        await self._pusher().subscribe(call.holder, call.body)
+        return Response(204)
+
+    async def stop_pushes(self, call: Call) -> Response:
+        """Forget a device's Web Push endpoint, if it has one."""
+        await self._pusher().unsubscribe(call.holder.subscriber, call.query.device)
+        return Response(204)
+
+    def _pusher(self) -> "Pusher":
+        if self._gateway.pusher is None:
+            raise Conflict("Web Push is off; the operator turns it on with push = true under [web]")
+        return self._gateway.pusher

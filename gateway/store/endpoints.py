@@ -1,0 +1,79 @@
+"""Web Push as rows: the gateway's key, browsers' endpoints, and the pushes that are no longer owed."""
+
+from collections.abc import Callable, Iterator
+
+import attrs
+
+from gateway.store.database import Database, Row
+
+
+@attrs.frozen
+class Endpoint:
+    id: int
+    subscriber: str
+    device: str
+    url: str = attrs.field(repr=False)
+    p256dh: bytes = attrs.field(repr=False)
+    auth: bytes = attrs.field(repr=False)
+
+
+_COLUMNS = "id, subscriber, device, url, p256dh, auth"
+
+
+@attrs.frozen
+class EndpointTable:
+    _database: Database
+
+    def private_key(self, make: Callable[[], bytes]) -> bytes:
+        """Call before the first batch: a new key is committed at once, before any browser can learn it."""
+        if row := self._database.one("SELECT private_key FROM push_key"):
+            return bytes(row[0])
+        self._database.write("INSERT INTO push_key VALUES (?)", key := make())
+        self._database.commit()
+        return key
+
+    def all(self) -> Iterator[Endpoint]:
+        return (Endpoint(*row) for row in self._database.rows(f"SELECT {_COLUMNS} FROM push_endpoints"))
+
+    def of(self, subscriber: str) -> list[Endpoint]:
+        """The most recently put comes first."""
+        query = f"SELECT {_COLUMNS} FROM push_endpoints WHERE subscriber = ? ORDER BY renewed DESC"
+        return [Endpoint(*row) for row in self._database.rows(query, subscriber)]
+
+    def put(self, endpoint: Endpoint, token: str, renewed: int) -> None:
+        self._database.write(
+            "INSERT INTO push_endpoints VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT (id) DO UPDATE SET token = excluded.token, renewed = excluded.renewed",
+            *attrs.astuple(endpoint),
+            token,
+            renewed,
+        )
+
+    def remove(self, id: int) -> None:
+        self._database.write("DELETE FROM push_endpoints WHERE id = ?", id)
+
+    def owed(self, id: int, number: int) -> Endpoint | None:
+        """The endpoint, unless it has gone or is done with this notification."""
+        row = self._database.one(
+            f"SELECT {_COLUMNS} FROM push_endpoints WHERE id = ?"
+            " AND NOT EXISTS (SELECT 1 FROM pushes_done WHERE endpoint = id AND number = ?)",
+            id,
+            number,
+        )
+        return Endpoint(*row) if row else None
+
+    def done(self) -> Iterator[Row]:
+        """The endpoint and notification number of each."""
+        return self._database.rows("SELECT endpoint, number FROM pushes_done")
+
+    def mark_done(self, id: int, number: int) -> None:
+        query = "INSERT OR IGNORE INTO pushes_done SELECT id, ? FROM push_endpoints WHERE id = ?"
+        self._database.write(query, number, id)
+
+    def forget(self, finished: list[tuple[str, int]]) -> None:
+        """Takes the subscriber and number of notifications that have ended."""
+        self._database.write_many(
+            "DELETE FROM pushes_done"
+            " WHERE endpoint IN (SELECT id FROM push_endpoints WHERE subscriber = ?) AND number = ?",
+            finished,
+        )
