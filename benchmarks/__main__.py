@@ -1,5 +1,5 @@
 import importlib
 import sys
 
-for name in sys.argv[1:] or ["submissions", "pap", "scale", "delivery", "commands", "parsing"]:
+for name in sys.argv[1:] or ["submissions", "pap", "scale", "fan_out", "delivery", "commands", "parsing"]:
     importlib.import_module(f"benchmarks.{name}").main()

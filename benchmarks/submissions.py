@@ -2,7 +2,8 @@
 
 import sqlite3
 import sys
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from benchmarks.harness import Load, Server, compare, free_port, gateway, process, program, scratch, wrk
@@ -16,6 +17,7 @@ cache-startup-queries: "pragma journal_mode=WAL; pragma temp_store=memory; pragm
   pragma busy_timeout=15000;"
 visitor-request-limit-exempt-hosts: "127.0.0.1"
 visitor-request-limit-burst: 100000000
+visitor-subscription-limit: 100000
 log-level: "warn"
 """
 _TO_NTFY = 'wrk.method = "POST"; wrk.path = "/bench"; wrk.body = string.rep("x", 100)'
@@ -38,12 +40,18 @@ def _stored(database: Path, table: str, load: Load) -> Load:
     return load
 
 
+@contextmanager
+def ntfy(folder: Path) -> Iterator[Server]:
+    port = free_port()
+    (folder / "server.yml").write_text(_NTFY.format(port=port))
+    with process([program("ntfy"), "serve", "--config", "server.yml"], folder, port) as running:
+        yield Server([running.pid], port)
+
+
 def _ntfy(connections: int) -> Load:
     with scratch() as folder:
-        port = free_port()
-        (folder / "server.yml").write_text(_NTFY.format(port=port))
-        with process([program("ntfy"), "serve", "--config", "server.yml"], folder, port) as running:
-            load = wrk(Server([running.pid], port), folder, _TO_NTFY, SECONDS, connections)
+        with ntfy(folder) as server:
+            load = wrk(server, folder, _TO_NTFY, SECONDS, connections)
         return _stored(folder / "ntfy.db", "messages", load)
 
 

@@ -54,6 +54,8 @@ def test_the_record_has_the_submitted_fields_and_its_own(http):
         "finished_at": None,
         "replaces": None,
         "replaced_by": None,
+        "topic": None,
+        "publication": None,
     }
     assert http("GET", f"/v1/notifications/{record['id']}").json() == record
 

@@ -47,7 +47,7 @@ class Access:
         token = token.strip() if scheme.lower() == "bearer" else query_token or ""
         if holder := self._subscribers.holder(tokens.digest(token)):
             return holder
-        raise Unauthenticated("Authorization: expected `Bearer TOKEN` with a subscriber's token, not revoked")
+        raise Unauthenticated("Authorization: the subscriber's token is missing, unknown or revoked")
 
     def caller(self, request: Request) -> Service:
         authorization = request.headers.get(b"authorization")

@@ -1,6 +1,8 @@
 """The OpenAPI document as a page that needs no script and no network."""
 
+import itertools
 import json
+import re
 from collections.abc import Iterator
 from importlib import resources
 from typing import Any
@@ -12,6 +14,15 @@ from gateway.api.openapi import Json
 
 Node = Any  # An element or text. The builder escapes text.
 
+_GROUPS = {
+    "Notifications": "^/v1/notifications",
+    "Topics": "^/v1/(topics|broadcasts|publications|subscribers/.*/topics)",
+    "Subscribers": "^/v1/subscribers",
+    "A browser's own side": "^/v1/inbox",
+    "PAP and UP.Link": "^/(pap|ntfn)",
+    "The gateway": "",
+}
+
 
 def page(document: Json, base_url: str) -> bytes:
     operations = [
@@ -20,10 +31,14 @@ def page(document: Json, base_url: str) -> bytes:
         for method, operation in methods.items()
     ]
     schemas = document["components"]["schemas"]
-    contents = [
-        E.a(_signature(method, path), href=f"#{operation['operationId']}", title=operation["summary"])
-        for method, path, operation in operations
-    ]
+    operations.sort(key=lambda each: list(_GROUPS).index(_group(each[1])))
+    contents: list[Node] = []
+    for group, members in itertools.groupby(operations, key=lambda each: _group(each[1])):
+        contents.append(E.h3(group))
+        contents += [
+            E.a(each["summary"].replace("`", "").split(",")[0], href=f"#{each['operationId']}")
+            for _, _, each in members
+        ]
     root = E.html(
         E.head(
             E.meta(charset="utf-8"),
@@ -33,7 +48,7 @@ def page(document: Json, base_url: str) -> bytes:
             E.style((resources.files("gateway.api") / "docs.css").read_text()),
         ),
         E.body(
-            E.nav(*contents, E.a("Types", href="#types")),
+            E.nav(*contents, E.h3(E.a("Types", href="#types"))),
             E.main(
                 E.h1("wapgate API ", E.small(document["info"]["version"])),
                 E.p(*_prose(document["info"]["description"]), " ", E.a("openapi.json", href="/openapi.json")),
@@ -47,6 +62,10 @@ def page(document: Json, base_url: str) -> bytes:
     return html.tostring(root, doctype="<!doctype html>", encoding="utf-8")
 
 
+def _group(path: str) -> str:
+    return next(name for name, pattern in _GROUPS.items() if re.search(pattern, path))
+
+
 def _signature(method: str, path: str) -> Node:
     return E.code(E.b(method, {"class": method.lower()}), " ", path)
 
@@ -54,7 +73,7 @@ def _signature(method: str, path: str) -> Node:
 def _operation(method: str, path: str, operation: Json, base_url: str) -> Node:
     section = E.section(
         E.h2(_signature(method, path)),
-        E.p(E.strong(operation["summary"], ". "), *_prose(operation["description"])),
+        E.p(E.strong(*_prose(operation["summary"]), ". "), *_prose(operation["description"])),
         id=operation["operationId"],
     )
     query = [each for each in operation["parameters"] if each["in"] == "query"]
@@ -68,6 +87,8 @@ def _operation(method: str, path: str, operation: Json, base_url: str) -> Node:
     )
     command = f"curl {'' if method == 'GET' else f'-X {method} '}'{target}'"
     facts: list[Node] = []
+    if path.endswith("/events"):
+        command += " -N"
     if operation.get("security") == [{"token": []}]:
         command += " \\\n  -H 'Authorization: Bearer TOKEN'"
     for each in operation["parameters"]:

@@ -32,8 +32,10 @@ class Publisher:
         self._sending = deque[str]()  # Topics that may have work, the next first. A broadcast's is "".
         self._batch: Changes | None = None
         self._room = 0
-        self._alarm = parts.clock.alarm(self._wake)
-        self._is_awake = False
+        self._next_due: int | None = None
+        self._alarm = parts.clock.alarm(self._ask_for_a_turn)
+        parts.turns.after_steps.insert(0, self._work)  # Before the inboxes, which show what it queues.
+        parts.turns.after_commit.append(self._go_on)
         parts.turns.after_reload.append(self.start)
 
     @property
@@ -42,7 +44,6 @@ class Publisher:
 
     def start(self) -> None:
         self._sending = deque(self._table.topics_sending())
-        self._is_awake = False
         self._plan()
 
     # Subscriptions.
@@ -181,55 +182,55 @@ class Publisher:
 
     def _store_and_work(self, p: Publication, now: int, changes: Changes) -> PublicationRecord:
         self._table.put(p)
-        self._work(now, changes, first=p.content.topic or "")
+        self._plan()
+        self._release(now, changes)
+        if (topic := p.content.topic or "") in self._sending:
+            self._sending.remove(topic)
+            self._serve(topic, now, changes)
         return self._record(self._table.get(p.number, p.service) or p)
 
-    def _wake(self) -> None:
-        def step(now: int, changes: Changes) -> None:
-            self._is_awake = False
-            self._work(now, changes)
+    def _ask_for_a_turn(self) -> None:
+        if not self._parts.turns.failure:  # Then the next try is already planned.
+            self._parts.turns.read(lambda: None).addErrback(lambda _: None)
 
-        if not self._is_awake:
-            self._is_awake = True
-            self._parts.turns.ask(step).addErrback(lambda _: None)  # After a failure, `start` runs again.
+    def _go_on(self, changes: Changes) -> None:
+        self._alarm.set(self._next_due)  # It may have rung while the database was failing.
+        if self._sending:
+            self._ask_for_a_turn()
 
     def _plan(self) -> None:
-        self._alarm.set(self._table.next_due())
-        if self._sending:
-            self._wake()
+        self._next_due = self._table.next_due()
+        self._alarm.set(self._next_due)
 
     def _release(self, now: int, changes: Changes) -> None:
-        due = self._table.due(now, FAN_OUT)
-        for p in due:
+        if self._next_due is None or self._next_due > now:
+            return
+        for p in self._table.due(now, FAN_OUT):
             p.state, p.as_of = "sending", changes.next_number()
             self._table.put(p)
             if (topic := p.content.topic or "") not in self._sending:
                 self._sending.append(topic)
-        if due:
-            self._wake()
-
-    def _work(self, now: int, changes: Changes, first: str | None = None) -> None:
-        if changes is not self._batch:
-            self._batch, self._room = (
-                changes,
-                2 * FAN_OUT,
-            )  # The second half lets a small topic pass a large one.
-        self._release(now, changes)
-        if first is not None and first in self._sending:
-            self._sending.remove(first)
-            self._sending.appendleft(first)
-        for _ in range(len(self._sending)):
-            if self._room <= 0:
-                break
-            topic, share = self._sending.popleft(), min(self._room, FAN_OUT)
-            while share > 0 and (p := self._table.first_sending(topic)):
-                used = 1 + self._send_slice(p, share, now, changes)
-                share, self._room = share - used, self._room - used
-            if share <= 0:
-                self._sending.append(topic)
-            if first is not None:
-                break
         self._plan()
+
+    def _work(self, now: int, changes: Changes) -> None:
+        self._release(now, changes)
+        for _ in range(len(self._sending)):
+            if self._room_in(changes) > FAN_OUT:
+                self._serve(self._sending.popleft(), now, changes)
+
+    def _room_in(self, changes: Changes) -> int:
+        """Half is kept for new requests, so that a small topic can pass a large one."""
+        if changes is not self._batch:
+            self._batch, self._room = changes, 2 * FAN_OUT
+        return self._room
+
+    def _serve(self, topic: str, now: int, changes: Changes) -> None:
+        share = min(self._room_in(changes), FAN_OUT)
+        while share > 0 and (p := self._table.first_sending(topic)):
+            used = 1 + self._send_slice(p, share, now, changes)
+            share, self._room = share - used, self._room - used
+        if share <= 0:
+            self._sending.append(topic)
 
     def _send_slice(self, p: Publication, most: int, now: int, changes: Changes) -> int:
         expired = now >= p.expires_at

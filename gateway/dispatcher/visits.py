@@ -4,7 +4,6 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 from weakref import WeakValueDictionary
 
-import attrs
 from twisted.internet import defer
 from twisted.logger import Logger
 from twisted.python.failure import Failure
@@ -18,16 +17,10 @@ from gateway.wire import wsp
 _log = Logger()
 
 
-@attrs.define
-class _UnderWay:
-    fetches: dict[object, defer.Deferred[Any]] = attrs.Factory(dict)
-    waiting: list[defer.Deferred[None]] = attrs.Factory(list)  # For `fetches` to empty.
-
-
 class Visits:
     def __init__(self, parts: Parts, proxy: Proxy) -> None:
         self._parts, self._proxy = parts, proxy
-        self._under_way: dict[str, _UnderWay] = {}
+        self._under_way: dict[str, dict[object, defer.Deferred[Any]]] = {}  # By subscriber and name.
         self._jars = WeakValueDictionary[str, Cookies]()  # Concurrent requests must share one.
 
     def browse(
@@ -63,11 +56,11 @@ class Visits:
         self._start(subscriber, name, pull(), done)
 
     def cancel(self, subscriber: str, name: object) -> None:
-        if subscriber in self._under_way and (fetch := self._under_way[subscriber].fetches.get(name)):
+        if fetch := self._under_way.get(subscriber, {}).get(name):
             fetch.cancel()
 
     def cancel_all(self, subscriber: str) -> None:
-        for name in list(self._under_way[subscriber].fetches) if subscriber in self._under_way else ():
+        for name in list(self._under_way.get(subscriber, ())):
             self.cancel(subscriber, name)
 
     def forget(self, subscriber: str) -> None:
@@ -83,21 +76,23 @@ class Visits:
 
     async def finish(self, subscribers: set[str] | None = None) -> bool:
         """Wait for the fetches now under way, for these subscribers or all. Says whether there were any."""
-        busy = [each for name, each in self._under_way.items() if subscribers is None or name in subscribers]
-        for each in busy:
-            if each.fetches:
-                each.waiting.append(defer.Deferred())
-                await each.waiting[-1]
-        return bool(busy)
+        ends: list[defer.Deferred[None]] = []
+        for subscriber in self._under_way if subscribers is None else subscribers & self._under_way.keys():
+            for fetch in self._under_way[subscriber].values():
+                ends.append(defer.Deferred())
+                fetch.addBoth(ends[-1].callback)
+        if ends:
+            await defer.gatherResults(ends)
+        return bool(ends)
 
     def _start(
         self, subscriber: str, name: object, work: Coroutine[Any, Any, Any], done: Callable[[Any], None]
     ) -> None:
-        under_way = self._under_way.setdefault(subscriber, _UnderWay())
+        under_way = self._under_way.setdefault(subscriber, {})
 
         def finish(result: Any) -> None:
-            del under_way.fetches[name]
-            if not under_way.fetches:
+            del under_way[name]
+            if not under_way:
                 del self._under_way[subscriber]
             if not isinstance(result, Failure):
                 done(result)
@@ -106,10 +101,8 @@ class Visits:
             elif not result.check(defer.CancelledError):
                 _log.failure("a fetch failed", result)
                 done(FetchError("the gateway failed to fetch it; see its log", status=500))
-            while under_way.waiting and not under_way.fetches:
-                under_way.waiting.pop().callback(None)
 
-        under_way.fetches[name] = fetch = defer.ensureDeferred(work)
+        under_way[name] = fetch = defer.ensureDeferred(work)
         fetch.addBoth(finish)
 
     def _visitor(self, subscriber: str, headers: wsp.Headers) -> Visitor:
