@@ -50,6 +50,10 @@ ON_SCREEN = """navigator.locks.request("screen", async () => {
   const shown = (await Promise.all(registrations.map((each) => each.getNotifications()))).flat();
   return shown.map(({ title }) => title).sort();
 })"""
+BRIEFED = """async (module) => {
+  const [registration] = await navigator.serviceWorker.getRegistrations();
+  return Boolean(registration && (await (await import(module)).record(registration.scope)).token);
+}"""
 
 
 class Browser:
@@ -92,6 +96,21 @@ def eventually(tab, question, expected):
     while (answer := question() if callable(question) else tab.evaluate(question)) != expected:
         assert time.monotonic() < deadline, f"{answer!r}, not {expected!r}"
         tab.wait_for_timeout(20)  # Playwright handles events only while it is being called.
+
+
+def close_site(browser, tab, gateway):
+    """Leaves a page with no client open, and gives a function that pushes to the worker."""
+    eventually(tab, lambda: tab.evaluate(BRIEFED, f"{gateway.url}/notify.js"), True)
+    origin = tab.evaluate("location.origin")
+    tab.goto(f"{origin}/docs")
+    session, found = browser.context.new_cdp_session(tab), []
+    session.on("ServiceWorker.workerRegistrationUpdated", lambda news: found.extend(news["registrations"]))
+    session.send("ServiceWorker.enable")
+    eventually(tab, lambda: bool(found), True)
+    target = {"origin": origin, "registrationId": found[0]["registrationId"]}
+    return lambda alert: session.send(
+        "ServiceWorker.deliverPushMessage", {**target, "data": json.dumps(alert)}
+    )
 
 
 def call(gateway, method, path, body=None, token=None):

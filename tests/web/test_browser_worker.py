@@ -1,12 +1,10 @@
 """The service worker, in Chromium. Pushes are injected, so no push service takes part."""
 
-import json
-
 import pytest
 
 from gateway.client import Alert
 from gateway.schema import Action
-from tests.web.browsers import ON_SCREEN, allowing, call, eventually, streams, token_for
+from tests.web.browsers import ON_SCREEN, allowing, call, close_site, eventually, streams, token_for
 
 pytest_plugins = ["tests.web.chromium"]
 
@@ -30,30 +28,11 @@ PUSH_SERVICE = """() => {
     unsubscribe: async () => !(current = null),
   });
 }"""
-BRIEFED = """async (module) => {
-  const [registration] = await navigator.serviceWorker.getRegistrations();
-  return Boolean(registration && (await (await import(module)).record(registration.scope)).token);
-}"""
 
 
 @pytest.fixture
 def gateway(make_gateway, shop):
     return make_gateway(settings=allowing(shop))
-
-
-def close_site(browser, tab, gateway):
-    """Leaves a page with no client open, and gives a function that pushes to the worker."""
-    eventually(tab, lambda: tab.evaluate(BRIEFED, f"{gateway.url}/notify.js"), True)
-    origin = tab.evaluate("location.origin")
-    tab.goto(f"{origin}/docs")
-    session, found = browser.context.new_cdp_session(tab), []
-    session.on("ServiceWorker.workerRegistrationUpdated", lambda news: found.extend(news["registrations"]))
-    session.send("ServiceWorker.enable")
-    eventually(tab, lambda: bool(found), True)
-    target = {"origin": origin, "registrationId": found[0]["registrationId"]}
-    return lambda alert: session.send(
-        "ServiceWorker.deliverPushMessage", {**target, "data": json.dumps(alert)}
-    )
 
 
 def newest(gateway, token):
