@@ -68,6 +68,8 @@ class Reception:
         # A redirect may lead elsewhere next time, so only its target is cached.
         also_under = url if location == url else None
         page = self._fetched(reply, "", as_of, also_under=also_under, cacheable=cacheable)
+        if page and (card := (wsp.header(reply.headers, "Location") or "").partition("#")[2]):
+            return Page(f"{page.url}#{card}", page.content_type, page.body)
         return page or Page(location, "text/plain", b"", status=204)
 
     def _fetched(

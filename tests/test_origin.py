@@ -179,3 +179,9 @@ def test_a_server_error_is_tried_again_however_large_its_page_and_its_reason_out
     assert gateway.status(record.id).reason.endswith("open a session (last time, the origin answered 503)")
     gateway.advance(60)
     assert gateway.status(record.id).reason == "its TTL of 1m ran out: the origin answered 503"
+
+
+def test_a_redirect_can_name_a_card(phone, site):
+    site.page("deck", "<HDML VERSION=3.0><DISPLAY>first</DISPLAY><DISPLAY NAME=done>done</DISPLAY></HDML>")
+    screen = phone.go(site.page("form", status=303, headers=[("Location", "/deck#done")]))
+    assert (screen.lines, screen.url) == (["done"], site / "deck#done")

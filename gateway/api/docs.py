@@ -36,7 +36,7 @@ def page(document: Json, base_url: str) -> bytes:
     for group, members in itertools.groupby(operations, key=lambda each: _group(each[1])):
         contents.append(E.h3(group))
         contents += [
-            E.a(each["summary"].replace("`", "").split(",")[0], href=f"#{each['operationId']}")
+            E.a(re.split("[,.:]", each["summary"])[0], href=f"#{each['operationId']}")
             for _, _, each in members
         ]
     root = E.html(

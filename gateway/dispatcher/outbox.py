@@ -67,7 +67,9 @@ class Outbox:
         if report and self._real_time() >= report.give_up_at:
             _log.warn("gave up the callback for {id}", id=self._parts.ids.of(number))
         elif report:
-            request = Request(report.url, "POST", (), report.content_type, report.body, follow_as_get=False)
+            request = Request(
+                report.url, "POST", (), report.content_type, report.body, follow_as_get=False, repeatable=True
+            )
             response: Response = await self._fetch(request)
             if not 200 <= response.status < 300:
                 raise FetchError(f"it answered {response.status}")

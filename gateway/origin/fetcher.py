@@ -47,6 +47,7 @@ class Request:
     body: bytes = b""
     follow_as_get: bool = True  # Whether to follow a redirect that would drop the body.
     follow: bool = True  # Whether to follow any.
+    repeatable: bool = False  # Whether its sender tries again after a failure, though it is not a GET.
 
 
 @attrs.frozen
@@ -55,6 +56,7 @@ class Response:
     status: int
     headers: wsp.Headers
     body: bytes
+    fragment: str = ""  # That a redirect named.
 
 
 class Fetch(Protocol):
@@ -128,6 +130,7 @@ class Fetcher:
             del self._young[origin]
 
     async def _follow(self, request: Request, cookies: Cookies | None) -> Response:
+        fragment = ""
         for _ in range(MAX_REDIRECTS + 1):
             response = await self._exchange(request, cookies)
             location = wsp.header(response.headers, "Location")
@@ -138,12 +141,12 @@ class Fetcher:
                 or not request.follow
                 or (as_get and not request.follow_as_get)
             ):
-                return response
+                return attrs.evolve(response, fragment=fragment) if fragment else response
             try:
                 target = urls.normalise(urljoin(request.url, location.replace(" ", "%20")), "Location")
             except (Invalid, ValueError) as problem:
                 raise FetchError(f"the origin's redirect is broken ({problem})", final=True) from None
-            headers = request.headers
+            headers, fragment = request.headers, target.partition("#")[2] or fragment
             if urls.origin(target) != urls.origin(request.url):
                 headers = tuple(pair for pair in headers if pair[0].lower() != "authorization")
             request = attrs.evolve(request, url=urls.without_fragment(target), headers=headers)
@@ -157,7 +160,7 @@ class Fetcher:
             headers.addRawHeader(name, value)
         if cookies and (cookie := cookies.for_url(request.url)):
             headers.addRawHeader("Cookie", cookie)
-        agent, body = self._pooled if request.method == "GET" else self._fresh, None
+        agent, body = self._pooled if request.method == "GET" or request.repeatable else self._fresh, None
         if request.content_type is not None:
             headers.addRawHeader("Content-Type", request.content_type)
             body = _Body(request.body)

@@ -49,7 +49,8 @@ class Proxy:
             outgoing = attrs.evolve(outgoing, content_type=request.content_type, body=request.body)
         response = await self._fetch(outgoing, visitor.cookies)
         content = _translated(visitor, response)
-        return wsp.Reply(response.status, content.content_type, content.headers, content.body)
+        card = (("Location", f"{response.url}#{response.fragment}"),) if response.fragment else ()
+        return wsp.Reply(response.status, content.content_type, content.headers + card, content.body)
 
     async def pull(self, visitor: Visitor, url: str) -> wsp.Push:
         response = await self._fetch(Request(url, headers=self._headers(visitor, ())), visitor.cookies)

@@ -40,7 +40,9 @@ class PushServices:
             raise Forbidden(f"endpoint: {refusal}") from None
 
     def post(self, url: str, headers: wsp.Headers, body: bytes) -> Deferred[Response]:
-        request = Request(url, "POST", headers, "application/octet-stream", body, follow=False)
+        request = Request(
+            url, "POST", headers, "application/octet-stream", body, follow=False, repeatable=True
+        )
         return self._fetchers[_scheme(url)].fetch(request)
 
 

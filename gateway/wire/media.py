@@ -9,7 +9,9 @@ from gateway.wire.cursor import Cursor, uintvar
 # Stands for an assigned number that we have no name for; the number follows in decimal.
 UNNAMED = "application/x-wsp-"
 
-_Q, _CHARSET, _LEVEL = 0, 1, 2
+_Q, _CHARSET, _LEVEL, _SEC, _MAC = 0, 1, 2, 0x11, 0x12
+# How a provisioning document is authenticated (WAP-183). Handsets look for the coded form.
+_SECURITY = assigned.codes(assigned.numbered("netwpin userpin usernetwpin userpinmac"))
 _PARAMETERS = assigned.numbered(
     """
     q charset level type uaprof name filename differences padding type start start-info comment domain
@@ -65,6 +67,10 @@ def _parameter(name: str, value: str) -> bytes:
         return primitives.integer(_CHARSET) + primitives.named(value, _CHARSET_CODES)
     if name == "q" and (factor := quality(value)):
         return primitives.integer(_Q) + factor
+    if name == "sec" and (method := value.lower()) in {*_SECURITY, *"0123"}:
+        return primitives.integer(_SEC) + primitives.integer(int(_SECURITY.get(method, method)))
+    if name == "mac" and value.isalnum():
+        return primitives.integer(_MAC) + primitives.text(value)
     # WSP's quoted string has an opening quote and no closing one.
     return primitives.text(name) + primitives.text(value if _SEPARATORS.isdisjoint(value) else f'"{value}')
 

@@ -16,7 +16,9 @@ from py_vapid import jwt  # type: ignore[import-untyped]
 
 from gateway.core.errors import Invalid
 from gateway.core.notification import Urgency
-from gateway.core.times import SECOND
+from gateway.core.times import DAY, SECOND
+
+LONGEST_TTL = 28 * DAY  # The most that Google's service takes.
 
 MAX_PLAINTEXT = 3993  # What fits the 4,096 bytes that every service takes (RFC 8291 section 4).
 TOKEN_LIFE = 12 * 3600  # Half of what RFC 8292 section 2 allows, so that a service's clock may be off.
@@ -44,7 +46,7 @@ def headers(lifetime: int, urgency: Urgency, key: str, auth: bytes) -> tuple[tup
     """`lifetime` is in milliseconds. It is rounded up, since a TTL of 0 means now or never."""
     return (
         ("Content-Encoding", "aes128gcm"),
-        ("TTL", str(-(-lifetime // SECOND))),
+        ("TTL", str(-(-min(lifetime, LONGEST_TTL) // SECOND))),
         ("Urgency", _URGENCIES[urgency]),
         # Keyed, so that the service can neither guess the URL nor see who gets the same news.
         ("Topic", _encode(hmac.digest(auth, key.encode(), "sha256")[:24])),

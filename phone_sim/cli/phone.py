@@ -88,7 +88,7 @@ def cache() -> None:
 @click.command()
 @phone_options
 def connect() -> None:
-    """Open a session, take what waits on the pull channel, and hang up."""
+    """Open a session, take the pulls, and hang up."""
     _one_shot("connect", lambda result: [f"Received {output.count(result['received'], 'pull')}."])
 
 
@@ -98,9 +98,9 @@ def connect() -> None:
 @charset_option
 @phone_options
 def go(url: str, keys: str, charset: str) -> None:
-    """Browse, dialling only if it is not cached, and print the last card.
+    """Browse, and print the last card.
 
-    A local file needs no gateway. An error card gives exit code 1.
+    It dials only for what is not cached. A local file needs no gateway. An error card gives exit code 1.
     """
     _browse("go", keys, url=address(url), charset=charset)
 

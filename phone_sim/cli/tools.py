@@ -17,7 +17,7 @@ from phone_sim.models import DEFAULT_MODEL, MODELS
 )
 @phone_options
 def demo(ui: bool) -> None:
-    """Start a gateway, a sample service and two phones, and show what happens."""
+    """Show a gateway, a service and two phones at work."""
     if ui:
         from phone_sim.lab import playground
 

@@ -24,6 +24,7 @@ class Document:
     charset: str = "utf-8"  # For URL escapes.
     from_cache: bool = False
     posted: bool = False  # The reply to a POST, which must never be asked for again.
+    redirected_card: str = ""  # It overrules the card that was asked for, as in HTTP.
     pictures: Mapping[Destination, Bitmap] = attrs.field(factory=dict)
 
     def resolve(self, reference: str) -> Address:

@@ -41,7 +41,7 @@ class Journey:
         address = resolve(self.url)
         document = await self._fetch(Request(address.url))
         self.history.nest(None)
-        self.history.activity.visit(_place(document, address.card))
+        self.history.activity.visit(_place(document, document.redirected_card or address.card))
         await self._pass_through("accept")
 
     async def run(self, task: Task, key: str) -> None:
@@ -120,7 +120,7 @@ class Journey:
                 place = _place(document, address.card)
         else:
             document = await self._fetch(_request(address.url, task, origin, scope))
-            place = _place(document, address.card)
+            place = _place(document, document.redirected_card or address.card)
         check_access(document.deck, place.card, document.url, origin.url)
         if task.kind == "gosub":
             self.history.nest(task)
@@ -162,8 +162,13 @@ class Journey:
 
     async def _fetch(self, request: Request) -> Document:
         page = await self._load(request)
-        posted = request.method == "POST"
-        self._at_hand = attrs.evolve(read_document(page), from_cache=page.from_cache, posted=posted)
+        address = resolve(page.url)
+        self._at_hand = attrs.evolve(
+            read_document(attrs.evolve(page, url=address.url)),
+            from_cache=page.from_cache,
+            posted=request.method == "POST",
+            redirected_card=address.card,
+        )
         return self._at_hand
 
     async def _load(self, request: Request) -> Page:
@@ -172,7 +177,7 @@ class Journey:
         except LoadError as error:
             raise BrowseError(str(error)) from None
         # A redirect must not give a deck from the network the standing of a local one.
-        return attrs.evolve(page, url=resolve(page.url, request.url).url)
+        return attrs.evolve(page, url=str(resolve(page.url, request.url)))
 
 
 def _place(document: Document, name: str) -> Place:

@@ -22,7 +22,7 @@ class Request:
 
 @attrs.frozen
 class Page:
-    url: str  # After any redirects.
+    url: str  # After any redirects, which may name a #card.
     content_type: str  # As in HTTP, with its parameters.
     body: bytes
     from_cache: bool = False

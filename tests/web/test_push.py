@@ -196,6 +196,7 @@ def test_only_the_latest_live_version_goes_after_a_pause(gateway, alice, device,
     drain(gateway)
     assert device.titles == ["first", "third"]
     assert device.requests[1].headers["ttl"] == "60"
+    assert device.requests[0].headers["ttl"] == str(28 * 24 * 3600)
 
 
 def test_a_replacement_does_not_overtake_its_forerunner(gateway, device, site):

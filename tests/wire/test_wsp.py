@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.wire import wsp
+from gateway.wire import pcap, wsp
 from gateway.wire.errors import WireError
+from tests import tshark
 from tests.wire.samples import HI, HI_PUSH, push, texts
 
 # Of a Get with an empty URI, which leaves nothing but the headers.
@@ -144,3 +145,14 @@ def test_errors_point_at_the_byte(wire, offset, words):
     with pytest.raises(WireError, match=words) as caught:
         wsp.decode(bytes.fromhex(wire))
     assert caught.value.offset == offset
+
+
+def test_tshark_finds_a_provisioning_pushs_security_parameters(tmp_path):
+    push = wsp.Push("application/vnd.wap.connectivity-wbxml; SEC=userpin; MAC=0A1B")
+    pdu = b"\x01" + wsp.encode(push)
+    capture = tmp_path / "push.pcap"
+    capture.write_bytes(
+        pcap.file_header() + pcap.udp_record(0, pdu, src=("127.0.0.1", 9200), dst=("127.0.0.1", 2948))
+    )
+    assert tshark.fields(capture, "wsp.parameter.sec", "wsp.parameter.mac") == [["0x01", "0A1B"]]
+    assert wsp.decode(pdu[1:]).content_type.endswith("; sec=1; mac=0A1B")
