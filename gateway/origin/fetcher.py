@@ -47,7 +47,7 @@ class Request:
     body: bytes = b""
     follow_as_get: bool = True  # Whether to follow a redirect that would drop the body.
     follow: bool = True  # Whether to follow any.
-    repeatable: bool = False  # Whether its sender tries again after a failure, though it is not a GET.
+    repeatable: bool = False  # Whether it may safely arrive twice, though it is not a GET.
 
 
 @attrs.frozen
@@ -160,11 +160,20 @@ class Fetcher:
             headers.addRawHeader(name, value)
         if cookies and (cookie := cookies.for_url(request.url)):
             headers.addRawHeader("Cookie", cookie)
-        agent, body = self._pooled if request.method == "GET" or request.repeatable else self._fresh, None
+        body = None
         if request.content_type is not None:
             headers.addRawHeader("Content-Type", request.content_type)
             body = _Body(request.body)
-        reply = await agent.request(request.method.encode(), request.url.encode(), headers, body)
+        message = request.method.encode(), request.url.encode(), headers, body
+        try:
+            reply = await (
+                self._pooled if request.method == "GET" or request.repeatable else self._fresh
+            ).request(*message)
+        except (client.ResponseNeverReceived, client.RequestTransmissionFailed) as failure:
+            # The kept connection may have been closing. Twisted asks again by itself only for a GET.
+            if not request.repeatable or any(each.check(defer.CancelledError) for each in failure.reasons):
+                raise
+            reply = await self._fresh.request(*message)
         received = tuple(
             (name.decode("latin-1"), value.decode(errors="replace"))
             for name, values in reply.headers.getAllRawHeaders()

@@ -191,7 +191,7 @@ class Client {
     };
     document.addEventListener("visibilitychange", resync, { signal });
     addEventListener("online", () => this.#greet(), { signal });
-    onActivity(signal, () => this.#idleOnly && record(this.#name, () => ({ active: Date.now() })));
+    onActivity(signal, (active) => this.#idleOnly && record(this.#name, () => ({ active })));
     const lead = (term) => this.#lead(term, inbox);
     if (navigator.locks) this.#lock = contend(this.#name, signal, lead);
     else elect(this.#name, signal, lead);

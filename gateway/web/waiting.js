@@ -21,13 +21,13 @@ export function sleep(milliseconds, signal) {
 /** The jitter keeps a restarted gateway's browsers from all returning at once. */
 export const backoff = (failures) => Math.min(500 * 2 ** failures, 30_000) * (0.5 + Math.random() / 2);
 
-/** Calls `action` while someone is using the page, at most once a second. */
+/** Calls `action`, with the time, while someone is using the page, at most once a second. */
 export function onActivity(signal, action) {
   let last = 0;
   const note = () => {
     if (Math.abs(Date.now() - last) < 1000) return;
     last = Date.now();
-    action();
+    action(last);
   };
   for (const use of ["pointerdown", "pointermove", "keydown", "wheel"]) {
     addEventListener(use, note, { signal, capture: true, passive: true });
