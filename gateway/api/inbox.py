@@ -8,7 +8,7 @@ import msgspec
 
 from gateway.api.messages import EVENT_STREAM, Response, Stream, event_stream
 from gateway.api.routes import Call, Route
-from gateway.core.errors import Invalid
+from gateway.core.errors import Invalid, Unauthenticated
 from gateway.core.inbox import Entry
 from gateway.core.times import SECOND
 from gateway.dispatcher.dispatcher import Dispatcher
@@ -121,7 +121,13 @@ class InboxDoor:
 
             return stop
 
-        return inboxes.view(subscriber, lambda view: event_stream(partial(start, view)))
+        def answer(view: InboxView) -> Response:
+            # A revocation in this same turn found no stream to close.
+            if self._gateway.store.subscribers.holder(call.holder.digest) is None:
+                raise Unauthenticated("Authorization: the subscriber's token has been revoked")
+            return event_stream(partial(start, view))
+
+        return inboxes.view(subscriber, answer)
 
     async def acknowledge(self, call: Call) -> Acknowledged:
         """Acknowledge alerts, up to a cursor or by ID. Their notifications become `delivered`."""

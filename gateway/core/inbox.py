@@ -51,7 +51,7 @@ class Inbox:
         """Put it on top, in place of any with its key. Gives it as stored, and those evicted to make room."""
         old = self.get(entry.key)
         if old and not old.read:
-            entry = structs.replace(entry, count=old.count + 1)
+            entry = structs.replace(entry, count=old.count + entry.count)
         self._entries.put(entry.key, entry)
         return entry, [] if old else self.trim()
 

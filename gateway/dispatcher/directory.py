@@ -38,6 +38,8 @@ class Directory:
             if address and (holder := table.at_address(str(address))) not in (None, id):
                 raise Conflict(f"address: the subscriber {holder} has it")
             mailbox, was_web = self._parts.queue.open(id, now, changes), self._inboxes.is_web(id)
+            if was_web and not is_web:
+                self._inboxes.release(mailbox, now, changes)
             table.put(id, Profile(network=profile.network, address=str(address) if address else None))
             self._routing.reconsider(mailbox, changes, has_address=bool(address))
             if is_web and not was_web:

@@ -11,7 +11,7 @@ from typing import Protocol, TypeVar
 from twisted.internet.defer import Deferred
 
 from gateway.core.changes import Changes
-from gateway.core.errors import Conflict
+from gateway.core.errors import Conflict, Unauthenticated
 from gateway.core.inbox import Entry, Inbox
 from gateway.core.mailbox import Mailbox
 from gateway.core.notification import Notification
@@ -59,6 +59,12 @@ class Inboxes:
         for notification in sorted(mailbox.live.values(), key=lambda each: each.sequence):
             if notification.state == "pending":
                 self._show(notification, now, changes)
+
+    def release(self, mailbox: Mailbox, now: int, changes: Changes) -> None:
+        """The subscriber is about to leave the web, and what is pending goes with it."""
+        self._catch_up(now, changes)
+        for notification in mailbox.live.values():
+            self._hide(notification)
 
     def close_streams(self, subscriber: str, token: str | None = None) -> None:
         for follower in list(self.followers.get(subscriber, ())):
@@ -130,7 +136,9 @@ class Inboxes:
         mailbox, table = self._parts.queue.open(subscriber, now, changes), self._parts.store.subscribers
         if not self.is_web(subscriber):
             profile = table.profile(subscriber)
-            if profile is None or profile.network or profile.address:
+            if profile is None:
+                raise Unauthenticated("Authorization: the token's subscriber has been deleted")
+            if profile.network or profile.address:
                 raise Conflict(f"the subscriber {subscriber} is a handset; PUT its network as web first")
             mailbox.detach(changes)
             table.set_network(subscriber, "web")
@@ -152,19 +160,25 @@ class Inboxes:
             self._seen = len(changes.log)
             return
         log, ended = changes.log, []
+        unshown: dict[tuple[str, str | None], int] = {}  # Versions replaced before they could be shown.
         while self._seen < len(log):  # Showing one can end others, which adds to the log.
             step, _, n = log[self._seen]
             self._seen += 1
             if step == "queued" and n.state == "pending" and self.is_web(n.subscriber):
-                self._show(n, now, changes)
+                self._show(n, now, changes, 1 + unshown.pop((n.subscriber, n.key), 0))
+            elif step == "queued" and n.state == "replaced" and n.content.alert:
+                unshown[n.subscriber, n.key] = unshown.get((n.subscriber, n.key), 0) + 1
             elif step == "finished" and n.state != "delivered" and n.subscriber in self._maybe_web:
                 ended.append(n)
         for n in ended:  # Last, so that a replacement updates the entry in place.
-            id = self._parts.ids.of(n.number)
-            if (entry := self._inbox(n.subscriber).get(n.key or id)) and entry.id == id:
-                self._remove(n.subscriber, entry.key)
+            self._hide(n)
 
-    def _show(self, n: Notification, now: int, changes: Changes) -> None:
+    def _hide(self, n: Notification) -> None:
+        id = self._parts.ids.of(n.number)
+        if (entry := self._inbox(n.subscriber).get(n.key or id)) and entry.id == id:
+            self._remove(n.subscriber, entry.key)
+
+    def _show(self, n: Notification, now: int, changes: Changes, versions: int = 1) -> None:
         content, id, alert = n.content, self._parts.ids.of(n.number), n.content.alert
         mailbox, inbox = self._parts.queue.open(n.subscriber, now, changes), self._inbox(n.subscriber)
         if n.state != "pending":
@@ -184,6 +198,7 @@ class Inboxes:
             urgency=alert.urgency,
             received_at=n.enters_at,
             topic=content.topic,
+            count=versions,
             sequence=n.sequence,
             details=alert,
         )

@@ -47,8 +47,15 @@ class _Rows(Mapping[str, Entry]):
         raise KeyError(key)
 
     def __iter__(self) -> Iterator[str]:
-        query = "SELECT key FROM alerts WHERE subscriber = ? ORDER BY sequence"
-        return iter([row[0] for row in self._database.rows(query, self._subscriber)])
+        """A full inbox asks for its oldest with every new alert, so that one comes without a sort."""
+        query = "SELECT key, min(sequence) FROM alerts WHERE subscriber = ? GROUP BY subscriber"
+        if oldest := self._database.one(query, self._subscriber):
+            yield oldest[0]
+            yield from [entry.key for entry in self.values() if entry.sequence > oldest[1]]
+
+    def values(self) -> list[Entry]:  # type: ignore[override]
+        query = "SELECT entry FROM alerts WHERE subscriber = ? ORDER BY sequence"
+        return [_decode(row[0]) for row in self._database.rows(query, self._subscriber)]
 
     def __len__(self) -> int:
         row = self._database.one("SELECT count(*) FROM alerts WHERE subscriber = ?", self._subscriber)
