@@ -122,7 +122,7 @@ class TopicDoor:
         """Subscribe yourself. The token must grant `subscribe` for the topic."""
         _check_right(call.holder.grants.subscribe, topics.check_name(call.topic), "subscribe to")
         return self._publisher.subscribe(
-            call.holder.subscriber, call.topic, topics.check_filters(call.body.filters)
+            call.holder.subscriber, call.topic, topics.check_filters(call.body.filters), by_itself=True
         )
 
     def unsubscribe_self(self, call: Call) -> Awaitable[Topics]:

@@ -1,11 +1,13 @@
 """Topics: subscriptions, and fanning a publication out in slices that hold nobody up.
 
 The store has all the state, so a fan-out resumes after a crash or a failed commit where its last
-committed slice ended. One topic's publications go in order, and topics take turns.
+committed slice ended. One topic's publications go in order, and topics take turns. So that a small
+topic can pass a large one, a new publication gets its first slice in the turn that accepts it.
 """
 
-from collections import Counter, deque
+from collections import Counter, OrderedDict
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 from msgspec import structs
 from twisted.internet.defer import Deferred
@@ -13,25 +15,32 @@ from twisted.internet.defer import Deferred
 from gateway.core import publication as publications
 from gateway.core import topics
 from gateway.core.changes import Changes
-from gateway.core.errors import Conflict, Invalid, NotFound, TooLarge
+from gateway.core.errors import Conflict, Invalid, NotFound, TooLarge, Unauthenticated
+from gateway.core.mailbox import Mailbox
+from gateway.core.notification import Notification
 from gateway.core.publication import Publication
 from gateway.core.times import SECOND, to_datetime, to_text
 from gateway.dispatcher.desk import When
 from gateway.dispatcher.parts import Parts
+from gateway.dispatcher.turns import Step
 from gateway.schema import PublicationPage, PublicationQuery, PublicationRecord, Topics
 
-FAN_OUT = 200  # Subscribers in one turn.
+FAN_OUT = 200  # Subscribers in one slice.
 MAX_SUBSCRIPTIONS = 1000  # For one subscriber.
 
 _SURVEY = 1000
+_BEHIND = object()
+
+T = TypeVar("T")
 
 
 class Publisher:
     def __init__(self, parts: Parts) -> None:
         self._parts, self._table = parts, parts.store.publications
-        self._sending = deque[str]()  # Topics that may have work, the next first. A broadcast's is "".
+        self._sending = OrderedDict[str, None]()  # Topics that may have work, in turn. A broadcast's is "".
         self._batch: Changes | None = None
-        self._room = 0
+        self._room = 0  # For first slices, in that batch.
+        self._released_in: Changes | None = None
         self._next_due: int | None = None
         self._alarm = parts.clock.alarm(self._ask_for_a_turn)
         parts.turns.after_steps.insert(0, self._work)  # Before the inboxes, which show what it queues.
@@ -43,20 +52,23 @@ class Publisher:
         return bool(self._sending)
 
     def start(self) -> None:
-        self._sending = deque(self._table.topics_sending())
+        self._sending = OrderedDict.fromkeys(self._table.topics_sending())
         self._plan()
 
     # Subscriptions.
 
-    def subscribe(self, subscriber: str, topic: str, filters: list[str] | None) -> Deferred[Topics]:
-        """No `filters` at all unsubscribes."""
+    def subscribe(
+        self, subscriber: str, topic: str, filters: list[str] | None, *, by_itself: bool = False
+    ) -> Deferred[Topics]:
+        """No `filters` at all unsubscribes. Only a service can bring a subscriber into being."""
         table = self._parts.store.subscriptions
 
         def step(now: int, changes: Changes) -> Topics:
+            if by_itself and not self._parts.store.subscribers.knows(subscriber):
+                raise Unauthenticated("Authorization: the token's subscriber has been deleted")
             current = table.of(subscriber)
             if filters is not None and topic not in current and len(current) >= MAX_SUBSCRIPTIONS:
                 raise TooLarge(f"topic: a subscriber can have {MAX_SUBSCRIPTIONS} subscriptions")
-            self._release(now, changes)
             if filters is None:
                 table.remove(subscriber, topic)
             else:
@@ -64,7 +76,7 @@ class Publisher:
                 table.put(subscriber, topic, filters, since=changes.next_number())
             return Topics(table.of(subscriber))
 
-        return self._parts.turns.ask(step)
+        return self._ask(step)
 
     def subscriptions(self, subscriber: str) -> Deferred[Topics]:
         return self._parts.turns.read(lambda: Topics(self._parts.store.subscriptions.of(subscriber)))
@@ -72,7 +84,7 @@ class Publisher:
     # Publications.
 
     def publish(self, p: Publication, when: When | None) -> Deferred[PublicationRecord]:
-        """A small audience has it by the time this answers."""
+        """A small audience has it by the time this answers, unless others have taken the turn's room."""
 
         def step(now: int, changes: Changes) -> PublicationRecord:
             p.created_at, p.send_at = now, max(now, when.resolve(now)) if when else now
@@ -81,32 +93,37 @@ class Publisher:
             self._table.prune(now - self._parts.settings.keep, most=10)
             return self._store_and_work(p, now, changes)
 
-        return self._parts.turns.ask(step)
+        return self._ask(step)
 
     def owns(self, service: str, id: str) -> bool:
         return self._table.get(self._parts.ids.number(id) or 0, service) is not None
 
     async def status(self, service: str, id: str) -> PublicationRecord:
-        p = await self._parts.turns.ask(lambda now, changes: self._find(service, id, now, changes))
+        p, newest = await self._ask(lambda now, changes: (self._find(service, id), changes.last_number))
         states = Counter[str]()
-        await self._survey(p, lambda subscriber, number, state, now, changes: states.update([state]))
+
+        def count(subscriber: str, number: int, state: str, now: int, changes: Changes) -> None:
+            if number <= newest:  # Later slices are not in its `count` either.
+                states[state] += 1
+
+        await self._survey(p, count)
         return structs.replace(self._record(p), states=dict(states))
 
     def move(self, service: str, id: str, when: When) -> Deferred[PublicationRecord]:
         def step(now: int, changes: Changes) -> PublicationRecord:
-            p = self._find(service, id, now, changes)
+            p = self._find(service, id)
             if p.state != "scheduled":
                 raise Conflict(f"{id} is {p.state}; only a scheduled one can be moved")
             p.send_at = max(now, when.resolve(now))
             return self._store_and_work(p, now, changes)
 
-        return self._parts.turns.ask(step)
+        return self._ask(step)
 
     async def delete(self, service: str, id: str) -> PublicationRecord:
         """Stop it, and delete those of its notifications that still wait. It is safe to repeat."""
 
         def stop(now: int, changes: Changes) -> Publication:
-            p = self._find(service, id, now, changes)
+            p = self._find(service, id)
             p.state = "deleted"
             self._table.put(p)
             return p
@@ -116,23 +133,35 @@ class Publisher:
                 mailbox = self._parts.queue.mailboxes[subscriber]
                 mailbox.delete(mailbox.live[number], now, changes)
 
-        await self._survey(await self._parts.turns.ask(stop), delete)
+        await self._survey(await self._ask(stop), delete)
         return await self.status(service, id)
 
-    def search(self, service: str, query: PublicationQuery) -> Deferred[PublicationPage]:
+    async def search(self, service: str, query: PublicationQuery) -> PublicationPage:
         before = 1 << 62 if query.cursor is None else self._parts.ids.number(query.cursor)
         if before is None:
             raise Invalid("cursor: not the `next` of a page from this gateway")
+        found, limit = list[PublicationRecord](), query.limit
+        while before is not None and len(found) <= limit:
+            await self._ask(lambda *_: None)
+            more, before = self._table.search(
+                service, query.topic, query.state, before, limit + 1 - len(found)
+            )
+            found += map(self._record, more)
+        return PublicationPage(found[:limit], found[limit - 1].id if len(found) > limit else None)
 
-        def page(_: object) -> PublicationPage:
-            found = self._table.search(service, query.topic, query.state, before, query.limit + 1)
-            records = list(map(self._record, found[: query.limit]))
-            return PublicationPage(records, records[-1].id if len(found) > query.limit else None)
+    def _ask(self, step: Step[T]) -> Deferred[T]:
+        """Run a step once all that is due has been released, which after downtime may take some turns."""
 
-        return self._parts.turns.ask_then(self._release, page)
+        def attempt(now: int, changes: Changes) -> Any:
+            if self._is_due(now) and self._released_in is not changes:  # Once, however many ask.
+                self._released_in = changes
+                self._release(now, changes)
+            return _BEHIND if self._is_due(now) else step(now, changes)
 
-    def _find(self, service: str, id: str, now: int, changes: Changes) -> Publication:
-        self._release(now, changes)
+        answer = self._parts.turns.ask(attempt)
+        return answer.addCallback(lambda result: self._ask(step) if result is _BEHIND else result)
+
+    def _find(self, service: str, id: str) -> Publication:
         if p := self._table.get(self._parts.ids.number(id) or 0, service):
             return p
         raise NotFound("id: this service has no such publication")
@@ -145,10 +174,12 @@ class Publisher:
             rows = parts.store.notifications.made_by(
                 p.service, publications.reference(p.number), after, _SURVEY
             )
-            for number, subscriber, state, is_read in rows:
+            for _, subscriber, state, _ in rows:
                 if state is None:
-                    is_live = number in parts.queue.open(subscriber, now, changes).live
-                    state = "pending" if is_live else _ended_just_now(number, changes)
+                    parts.queue.open(subscriber, now, changes)
+            ended_just_now = {n.number: n.state for what, _, n in changes.log if what == "finished"}
+            for number, subscriber, stored, is_read in rows:
+                state = stored or ended_just_now.get(number, "pending")
                 for each in [state, "read"] if is_read else [state]:
                     visit(subscriber, number, each, now, changes)
             return rows[-1][0] if len(rows) == _SURVEY else None
@@ -185,8 +216,10 @@ class Publisher:
         self._plan()
         self._release(now, changes)
         if (topic := p.content.topic or "") in self._sending:
-            self._sending.remove(topic)
-            self._serve(topic, now, changes)
+            if changes is not self._batch:
+                self._batch, self._room = changes, 2 * FAN_OUT
+            if self._room > 0:
+                self._room -= self._serve(topic, min(self._room, FAN_OUT), now, changes)
         return self._record(self._table.get(p.number, p.service) or p)
 
     def _ask_for_a_turn(self) -> None:
@@ -202,46 +235,64 @@ class Publisher:
         self._next_due = self._table.next_due()
         self._alarm.set(self._next_due)
 
+    def _is_due(self, now: int) -> bool:
+        return self._next_due is not None and self._next_due <= now
+
     def _release(self, now: int, changes: Changes) -> None:
-        if self._next_due is None or self._next_due > now:
+        if not self._is_due(now):
             return
         for p in self._table.due(now, FAN_OUT):
             p.state, p.as_of = "sending", changes.next_number()
             self._table.put(p)
-            if (topic := p.content.topic or "") not in self._sending:
-                self._sending.append(topic)
+            self._sending.setdefault(p.content.topic or "")
         self._plan()
 
     def _work(self, now: int, changes: Changes) -> None:
+        """It has room of its own, so that no stream of new publications can hold up those under way."""
         self._release(now, changes)
-        for _ in range(len(self._sending)):
-            if self._room_in(changes) > FAN_OUT:
-                self._serve(self._sending.popleft(), now, changes)
+        room = FAN_OUT
+        while room > 0 and self._sending:
+            room -= self._serve(next(iter(self._sending)), room, now, changes)
 
-    def _room_in(self, changes: Changes) -> int:
-        """Half is kept for new requests, so that a small topic can pass a large one."""
-        if changes is not self._batch:
-            self._batch, self._room = changes, 2 * FAN_OUT
-        return self._room
-
-    def _serve(self, topic: str, now: int, changes: Changes) -> None:
-        share = min(self._room_in(changes), FAN_OUT)
-        while share > 0 and (p := self._table.first_sending(topic)):
-            used = 1 + self._send_slice(p, share, now, changes)
-            share, self._room = share - used, self._room - used
-        if share <= 0:
-            self._sending.append(topic)
+    def _serve(self, topic: str, room: int, now: int, changes: Changes) -> int:
+        """Says how much of the room it used. A topic that used it all goes to the back."""
+        used = 0
+        while used < room and (p := self._table.first_sending(topic)):
+            used += 1 + self._send_slice(p, room - used, now, changes)
+        if used < room:
+            del self._sending[topic]
+        else:
+            self._sending.move_to_end(topic)
+        return used
 
     def _send_slice(self, p: Publication, most: int, now: int, changes: Changes) -> int:
         expired = now >= p.expires_at
         audience = (
             [] if expired else self._parts.store.subscriptions.audience(p.content.topic, p.position, most)
         )
+        others: dict[int, Publication | None] = {}
+
+        def is_newer(rival: Notification) -> bool:
+            """Downtime, or a long fan-out, lets what was due after it enter the queue first."""
+            due = rival.enters_at, rival.sequence
+            if number := rival.content.publication:
+                if rival.content.topic == p.content.topic:
+                    return False
+                if number not in others:
+                    others[number] = self._table.get(number, rival.service)
+                if (other := others[number]) is None:
+                    return False
+                due = other.send_at, other.as_of
+            return due > (p.send_at, p.as_of) and due[0] <= now  # The system's clock can be put back.
+
         for subscriber, filters, since in audience:
             if since < p.as_of and subscriber != p.sender and topics.passes(filters, p.filter):
-                self._parts.queue.open(subscriber, now, changes).submit(
-                    p.notification(subscriber, now), now, changes
-                )
+                mailbox = self._parts.queue.open(subscriber, now, changes)
+                rivals = mailbox.with_key(p.key) if p.key and mailbox.live else ()
+                if rivals and rivals[0].state == "pending" and is_newer(rivals[0]):
+                    _submit_replaced(mailbox, p.notification(subscriber, now), now, changes)
+                else:
+                    mailbox.submit(p.notification(subscriber, now), now, changes)
                 p.count += 1
         if len(audience) == most:
             p.position = audience[-1][0]
@@ -251,5 +302,12 @@ class Publisher:
         return len(audience)
 
 
-def _ended_just_now(number: int, changes: Changes) -> str:
-    return next(n.state for _, _, n in reversed(changes.log) if n.number == number)
+def _submit_replaced(mailbox: Mailbox, late: Notification, now: int, changes: Changes) -> None:
+    """End it as if it had come in its turn: with a record, a callback, and its invalidation still owed."""
+    late.send_at = now + 1  # Outside the queue, it replaces nothing.
+    mailbox.submit(late, now, changes)
+    late.send_at = None
+    late.owed_until = late.expires_at if late.pushed_invalidation else 0
+    mailbox.finish(
+        late, "replaced", "a newer notification for the same URL was already waiting", now, changes
+    )

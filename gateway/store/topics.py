@@ -8,6 +8,8 @@ import msgspec
 from gateway.core.publication import Publication
 from gateway.store.database import Database, Row
 
+SEARCH_STEP = 2000  # How many publications one step of a search looks at.
+
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Publication).decode
 
@@ -85,11 +87,15 @@ class PublicationTable:
 
     def search(
         self, service: str, topic: str | None, state: str | None, before: int, limit: int
-    ) -> list[Publication]:
-        where = "service = ?1 AND number < ?2 AND coalesce(topic = ?3, 1) AND coalesce(state = ?4, 1)"
-        return list(
-            self._select(f"{where} ORDER BY number DESC LIMIT ?5", service, before, topic, state, limit)
+    ) -> tuple[list[Publication], int | None]:
+        """One bounded step of a search, newest first. Also returns the `before` of the next, if any."""
+        query = "SELECT number FROM publications WHERE number < ? ORDER BY number DESC LIMIT 1 OFFSET ?"
+        [bottom] = self._database.one(query, before, SEARCH_STEP - 1) or [0]
+        where = (
+            "number >= ? AND number < ? AND service = ? AND coalesce(topic = ?, 1) AND coalesce(state = ?, 1)"
+            " ORDER BY number DESC LIMIT ?"
         )
+        return list(self._select(where, bottom, before, service, topic, state, limit)), bottom or None
 
     def prune(self, expired_by: int, most: int) -> None:
         query = "SELECT number FROM publications WHERE expires_at <= ? LIMIT ?"

@@ -4,6 +4,15 @@ import json
 
 import urllib3
 
+from gateway.api.access import Access
+from gateway.api.inbox import InboxDoor
+from gateway.api.messages import Request
+from gateway.api.notifications import NotificationDoor
+from gateway.api.routes import Router
+from gateway.api.subscribers import SubscriberDoor
+from gateway.api.topics import TopicDoor
+from tests.tabletop import Tabletop
+
 
 class Reader:
     def __init__(self, gateway, subscriber="alice", **grants):
@@ -53,3 +62,33 @@ def until_ready(events):
     while (event := next(events))[0] != "ready":
         titles.append(event[1]["title"])
     return titles, event[1]
+
+
+class Turnstile(Tabletop):
+    """The same API in memory, where a test chooses which requests share a turn."""
+
+    def __init__(self):
+        super().__init__()
+        gateway = self.gateway
+        doors = [
+            InboxDoor(gateway),
+            NotificationDoor(gateway.intake, gateway.desk, gateway.publisher, gateway.parts.ids),
+            SubscriberDoor(gateway.directory),
+            TopicDoor(gateway.intake, gateway.publisher),
+        ]
+        access = Access({}, False, (), gateway.store.subscribers)
+        self._router = Router(access, [route for door in doors for route in door.routes()])
+
+    def start(self, line, body=None, token=None):
+        """Gives a list, which holds the response once time has been let pass."""
+        (method, target), answers = line.split(), []
+        path, _, query = f"/v1{target}".encode().partition(b"?")
+        headers = {b"authorization": f"Bearer {token}".encode()} if token else {}
+        data = b"" if body is None else json.dumps(body).encode()
+        self._router(Request(method, path, query, headers, data, lambda: False), answers.append)
+        return answers
+
+    def ask(self, *request, **options):
+        answers = self.start(*request, **options)
+        self.wait(0)
+        return json.loads(answers[0].body)

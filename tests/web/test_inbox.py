@@ -6,7 +6,7 @@ import urllib3
 from gateway.client import Alert, Client, GatewayError, Submission
 from gateway.config import Settings, Web
 from phone_sim.errors import PhoneError
-from tests.web.subscribers import Reader, until_ready
+from tests.web.subscribers import Reader, Turnstile, until_ready
 
 A, B = "https://shop.test/a", "https://shop.test/b"
 
@@ -162,3 +162,54 @@ def test_a_listed_site_may_use_a_subscribers_side_and_nothing_else(make_gateway)
     assert alice.request("GET", "", headers={"Origin": "https://other.test"}).status == 403
     for path in "subscribers/bob/tokens", "notifications", "topics/news/notifications":
         assert urllib3.request("POST", f"{gateway.url}/v1/{path}", headers=listed).status == 403
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ("DELETE /subscribers/ann/tokens", "GET /inbox/events"),
+        ("DELETE /subscribers/ann", "GET /inbox/events"),
+        ("DELETE /subscribers/ann", "PUT /inbox/topics/news"),
+    ],
+)
+def test_a_token_is_refused_in_the_very_turn_that_revokes_it(first, then):
+    table = Turnstile()
+    token = table.ask("POST /subscribers/ann/tokens", {"subscribe": ["#"]})["token"]
+    table.start(first)
+    answers = table.start(then, token=token)
+    table.wait(0)
+    assert answers[0].status == 401
+
+
+def test_versions_that_come_in_one_array_are_all_counted(gateway, alice):
+    gateway.send("alice", A, alert="1")
+    gateway.send_all(Submission(subscriber="alice", url=A, alert=Alert(title)) for title in "234")
+    assert [(each["title"], each["count"]) for each in alice.inbox["alerts"]] == [("4", 4)]
+
+
+def test_what_is_pending_leaves_the_web_with_its_subscriber_and_comes_back_once(make_gateway, tmp_path):
+    gateway = make_gateway(db=tmp_path / "db")
+    alice, profile = Reader(gateway), f"{gateway.url}/v1/subscribers/alice"
+    alice.post("/ack", ids=[gateway.send("alice", alert="seen").id])
+    gateway.send("alice", A, alert="expires", ttl=60)
+    gateway.send("alice", B, alert="waits")
+    urllib3.request("PUT", profile, json={"network": "packet"})
+    gateway.restart()
+    gateway.advance(60)
+    urllib3.request("PUT", profile, json={"network": "web"})
+    assert [(each["title"], each["count"]) for each in alice.inbox["alerts"]] == [("waits", 1), ("seen", 1)]
+
+
+def test_looking_at_an_inbox_takes_as_many_queries_whatever_it_holds():
+    table, queries = Turnstile(), []
+    token = table.ask("POST /subscribers/ann/tokens")["token"]
+    table.ask("GET /inbox", token=token)
+    table.database._connection.set_trace_callback(queries.append)
+
+    def cost(more):
+        table.ask("POST /notifications", [{"subscriber": "ann", "alert": {"title": "hi"}}] * more)
+        queries.clear()
+        table.ask("GET /inbox", token=token)
+        return len(queries)
+
+    assert cost(1) == cost(100)

@@ -1,5 +1,6 @@
 """Topics, broadcasts and reminders, to browsers and handsets alike."""
 
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -11,8 +12,9 @@ from gateway.core import tokens, topics
 from gateway.core.notification import Alert, Content
 from gateway.core.publication import Publication
 from gateway.dispatcher.publisher import FAN_OUT
+from gateway.store.topics import SEARCH_STEP
 from tests.tabletop import Tabletop
-from tests.web.subscribers import Reader
+from tests.web.subscribers import Reader, Turnstile
 
 URL = "https://scores.test/owls"
 
@@ -116,7 +118,7 @@ def test_a_large_fan_out_goes_in_slices_in_order_and_resumes_after_a_failed_comm
     titles = [n.content.alert.title for box in gateway.queue.mailboxes.values() for n in box.live.values()]
     assert titles == ["new"] * (5 * FAN_OUT + 7)
     assert table.database.one("SELECT count(*) FROM notifications") == (2 * len(titles),)
-    assert max(slices) <= 2 * FAN_OUT
+    assert max(slices) <= 3 * FAN_OUT
 
 
 def test_a_fan_out_that_a_stop_cuts_short_goes_on_after_the_restart(make_gateway, tmp_path):
@@ -126,6 +128,93 @@ def test_a_fan_out_that_a_stop_cuts_short_goes_on_after_the_restart(make_gateway
     gateway.restart()
     gateway.advance(0)
     assert (sent.state, gateway.status(sent.id).states) == ("sending", {"pending": 5000})
+
+
+def version(title, **fields):
+    return {"url": URL, "alert": {"title": title}, **fields}
+
+
+def pending_titles(table, subscriber):
+    found = table.ask(f"GET /notifications?subscriber={subscriber}&state=pending")["notifications"]
+    return [each["alert"]["title"] for each in found]
+
+
+def test_however_many_fall_due_at_once_a_later_subscriber_is_too_late_for_them():
+    table = Turnstile()
+    for _ in range(3 * FAN_OUT):
+        table.start("POST /topics/news/notifications", version("due", delay=60))
+    table.wait(0)
+    table.reactor.rightNow += 60  # As in downtime, no timer has run.
+    assert table.result(table.gateway.publisher.subscribe("late", "news", [])).topics == {"news": []}
+    table.wait(1)
+    assert table.ask("GET /publications?state=scheduled")["publications"] == []
+    assert pending_titles(table, "late") == []
+
+
+@pytest.mark.parametrize("last", ["/topics/a/notifications", "/notifications"])
+def test_after_downtime_the_version_that_was_due_last_is_the_one_that_waits(last):
+    table = Turnstile()
+    for topic in "ab":
+        table.ask(f"PUT /subscribers/ann/topics/{topic}")
+    whom = {} if "topics" in last else {"subscriber": "ann"}
+    table.ask(f"POST {last}", version("third", delay=30, **whom))
+    table.ask("POST /topics/a/notifications", version("first", delay=10))
+    table.ask("POST /topics/b/notifications", version("second", delay=20))
+    table.reactor.advance(60)
+    assert pending_titles(table, "ann") == ["third"]
+
+
+def test_a_late_slice_does_not_replace_what_was_sent_since():
+    table = Turnstile()
+    subscribe_many(table.gateway, 5 * FAN_OUT)
+    table.start("POST /topics/news/notifications", version("older", invalidate="url"))
+    table.ask("POST /notifications", version("newer", subscriber="s999"))
+    assert (pending_titles(table, "s998"), pending_titles(table, "s999")) == (["older"], ["newer"])
+    [late] = table.ask("GET /notifications?state=replaced")["notifications"]
+    assert (late["subscriber"], late["alert"]["title"], late["send_at"]) == ("s999", "older", None)
+    waiting = table.gateway.queue.mailboxes["s999"].live.values()
+    assert [each.content.invalidate for each in waiting] == [None, "url"]
+
+
+def test_busy_topics_do_not_starve_a_fan_out():
+    table, turns = Turnstile(), iter(range(10))
+    subscribe_many(table.gateway, 5 * FAN_OUT)
+    for n in range(FAN_OUT):
+        table.gateway.store.subscriptions.put(f"s{n}", "chat", [], since=0)
+    states = []
+
+    def keep_busy(_):
+        states.append(table.database.one("SELECT state FROM publications WHERE topic = 'news'")[0])
+        if next(turns, None) is not None:
+            table.start("POST /topics/chat/notifications", {"alert": {"title": "hi"}})
+
+    table.gateway.turns.after_commit.append(keep_busy)
+    table.ask("POST /topics/news/notifications", version("big"))
+    assert "sent" in states[:10]
+
+
+def test_the_states_of_one_still_sending_add_up_to_its_count():
+    table = Turnstile()
+    subscribe_many(table.gateway, 20 * FAN_OUT)
+    id = table.ask("POST /topics/news/notifications", version("big", delay=60))["id"]
+    table.start(f"PATCH /notifications/{id}", {"delay": 0})
+    record = table.ask(f"GET /notifications/{id}")
+    assert (record["state"], record["states"]) == ("sending", {"pending": record["count"]})
+
+
+def test_a_long_search_of_publications_lets_other_requests_by():
+    table = Turnstile()
+    sought = table.ask("POST /topics/rare/notifications", version("hi"))["id"]
+    for number in range(10, 2 * SEARCH_STEP + 10):
+        other = Publication(
+            service="default", key=None, content=Content(), ttl=1, number=number, state="sent"
+        )
+        table.gateway.store.publications.put(other)
+    search, search_had_ended = table.start("GET /publications?topic=rare"), []
+    table.gateway.turns.read(lambda: search_had_ended.append(bool(search)))
+    table.wait(0)
+    assert search_had_ended == [False]
+    assert [each["id"] for each in json.loads(search[0].body)["publications"]] == [sought]
 
 
 def test_a_browser_joins_and_sends_only_as_its_token_grants_and_gets_no_echo(gateway):
