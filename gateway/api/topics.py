@@ -144,8 +144,7 @@ class TopicDoor:
         _check_right(service.topics, topic, "send to")
         if request.filter is not None:
             check_line(request.filter, "filter")
-        # Judged as for a phone yet to attach, since handsets may be among its audience.
-        model = self._intake.check(service, "a topic", *content_and_ttl(request, topic))
+        model = self._intake.check(service, None, *content_and_ttl(request, topic))
         publication = Publication(
             service=service.name,
             key=model.key,

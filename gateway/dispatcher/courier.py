@@ -63,7 +63,7 @@ class Courier:
     def attach(self, device: Device) -> None:
         def step(mailbox: Mailbox, now: int, changes: Changes) -> None:
             mailbox.attach(device.push_bearer, changes)
-            if device.network:
+            if device.network and self._parts.store.subscribers.network(device.subscriber) != "web":
                 self._parts.store.subscribers.set_network(device.subscriber, device.network)
 
         self.evict(device.subscriber, "another phone attached as this subscriber")

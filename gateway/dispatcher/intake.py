@@ -28,9 +28,12 @@ class Intake:
     _routing: Routing
     _is_web: Callable[[str], bool]
 
-    def check(self, service: Service, subscriber: str, content: Content, ttl: int) -> Notification:
-        """The notification, yet to be submitted. A `ttl` of 0 is the maximum."""
-        check_line(subscriber, "subscriber")
+    def check(self, service: Service, subscriber: str | None, content: Content, ttl: int) -> Notification:
+        """The notification, yet to be submitted. A `ttl` of 0 is the maximum.
+
+        One for a topic has no subscriber, and is judged as for a simulated phone.
+        """
+        subscriber = "" if subscriber is None else check_line(subscriber, "subscriber")
         key = None if content.url is None else urls.normalise(content.url)
         if key:
             check_prefix(service, key, "url")
