@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from twisted.internet import defer
 
-from gateway.client import Client
+from gateway.client import Alert, Client, Submission
 from gateway.config import Settings
 from gateway.store.database import StoreError
 from gateway.store.notifications import Search
@@ -86,3 +86,11 @@ def test_a_phone_gives_up_on_a_gateway_that_has_frozen():
     defer.ensureDeferred(table.link.settle()).addErrback(outcome.append)
     table.wait(20)
     assert str(outcome[0].value) == "the phone has lost the gateway"
+
+
+def test_steps_of_the_clock_that_send_nothing_share_a_commit(gateway):
+    gateway.send_all(Submission(subscriber="alice", alert=Alert("hi"), ttl=1 + n) for n in range(500))
+    turns = gateway.daemon.gateway.turns
+    before = turns.commits
+    gateway.advance(500)
+    assert (next(gateway.notifications(state="pending"), None), turns.commits - before) == (None, 2)

@@ -130,15 +130,15 @@ class Router:
     def _find(self, path: bytes, method: str) -> tuple[dict[str, Route], dict[str, bytes]]:
         if methods := self._exact.get(path):
             return methods, {}
-        # A topic may hold slashes, so several patterns can match.
-        matches = [
-            (methods, found.groupdict())
-            for each, methods in self._patterns
-            if (found := each.fullmatch(path))
-        ]
-        if not matches:
+        other_methods = None
+        for pattern, methods in self._patterns:  # A topic may hold slashes, so several can match.
+            if found := pattern.fullmatch(path):
+                if method in methods:
+                    return methods, found.groupdict()
+                other_methods = other_methods or methods
+        if other_methods is None:
             raise errors.NotFound("no such path; /docs lists them")
-        return next((match for match in matches if method in match[0]), matches[0])
+        return other_methods, {}
 
     def _read(self, route: Route, request: Request, named: dict[str, bytes]) -> Call:
         service = _NO_ONE if route.who in ("anyone", "subscriber") else self._access.caller(request)
@@ -147,11 +147,8 @@ class Router:
         if service.send_only and route.who != "sender":
             raise errors.Forbidden(f"Authorization: the service {service.name} may only send")
         try:
-            id, topic = (
-                (unquote_to_bytes(named.get(name, b"")).decode() for name in ("id", "topic"))
-                if named
-                else ("", "")
-            )
+            id = unquote_to_bytes(named["id"]).decode() if "id" in named else ""
+            topic = unquote_to_bytes(named["topic"]).decode() if "topic" in named else ""
             # A door that is not JSON reads its own query.
             query = _query(route, request.query) if route.query or (request.query and route.body) else None
         except UnicodeDecodeError:

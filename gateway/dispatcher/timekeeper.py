@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from typing import Protocol
 
 import attrs
-from twisted.internet import defer, interfaces
+from twisted.internet import defer, interfaces, task
 
 from gateway.core.errors import Conflict, Invalid, Unavailable
 from gateway.core.times import END_OF_TIME, to_text
@@ -42,7 +42,7 @@ class Timekeeper:
         async with self._lock:
             if clock.now() + length >= END_OF_TIME:
                 raise Invalid("advance: reaches past the year 9999")
-            await self._parts.turns.ask(lambda *_: self._parts.store.touch())  # Fail before time moves.
+            await self._commit(self._parts.store.touch)  # Fail before time moves.
             try:
                 return await self._walk(clock.now() + length, is_abandoned)
             except Unavailable as error:
@@ -65,15 +65,20 @@ class Timekeeper:
                     follower.is_stirred = True
             steps += 1
             if steps % SLICE == 0:  # Steps that send nothing need no commit, but others need a turn.
-                await turns.read(lambda: None)
+                await self._commit()
 
     async def _settle(self) -> None:
         horizon, began = self._parts.turns.last_number, self._reactor.seconds()
         while self._reactor.seconds() < began + _GRACE or self._has_backlog(horizon):
             if busy := not self._parts.turns.is_idle:
-                await self._parts.turns.read(lambda: None)
+                await self._commit()
             fetched = await self._visits.finish()
             if stirred := [follower.sync() for follower in self._followers() if follower.is_stirred]:
                 await defer.gatherResults(stirred)
             elif not (busy or fetched):
                 return
+
+    async def _commit(self, write: Callable[[], None] = lambda: None) -> None:
+        await self._parts.turns.ask(lambda *_: write())
+        # Go on outside that commit's answers, during which each step would need a commit of its own.
+        await task.deferLater(self._reactor, 0)

@@ -64,7 +64,9 @@ class PublicationTable:
         )
 
     def get(self, number: int, service: str) -> Publication | None:
-        return next(self._select("number = ? AND service = ?", number, service), None)
+        query = "SELECT publication FROM publications WHERE number = ? AND service = ?"
+        row = self._database.one(query, number, service)
+        return _decode(row[0]) if row else None
 
     def due(self, now: int, most: int) -> list[Publication]:
         return list(
