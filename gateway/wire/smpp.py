@@ -1,4 +1,4 @@
-"""SMPP 3.4 PDUs (issue 1.2, sections 3 to 5 and 7.1), as far as a transceiver that sends pushes needs them.
+"""SMPP 3.4 PDUs (edition 1.2, sections 3 to 5 and 7.1), as far as a transceiver that sends pushes needs them.
 
 A PDU stays as bytes and is read only as far as it has to be, since there are two for every push.
 """
