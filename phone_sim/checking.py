@@ -15,9 +15,10 @@ from gateway.core import urls
 from gateway.core.errors import Invalid
 from gateway.wire import digest, wsp
 from gateway.wire.errors import WireError
+from gateway.wire.media import bare
 from phone_sim.errors import PhoneError
 from phone_sim.files import read_page
-from phone_sim.hdml.charset import HDML, MAX_BYTES, media_type
+from phone_sim.hdml.charset import HDML, MAX_BYTES
 from phone_sim.hdml.check import Link, check, links
 from phone_sim.hdml.deck import Deck
 from phone_sim.hdml.findings import Severity
@@ -76,7 +77,7 @@ class Checker:
         elif (whole := os.path.abspath(path)) not in self._seen:
             self._seen.add(whole)
             page = read_page(path, self.charset)
-            if media_type(page.content_type) != HDML:
+            if bare(page.content_type) != HDML:
                 raise PhoneError(f"the phone does not take a {path.suffix} file for a deck; name it .hdml")
             yield from self._deck(
                 str(path), page, self.model.deck, partial(self._follow_to_file, Path(whole))
@@ -84,7 +85,7 @@ class Checker:
 
     def _url(self, target: str) -> Iterator[Problem]:
         page = _within(self.timeout, lambda: self._fetch(target))
-        if media_type(page.content_type) not in _DIGESTS:
+        if bare(page.content_type) not in _DIGESTS:
             yield from self._deck(target, page, self.model.deck, lambda link: None)
             return
         if len(page.body) > self.model.deck:
@@ -102,7 +103,7 @@ class Checker:
 
         for part in parts:
             # A digest may hold images and text too, but a deck under another type is a mistake.
-            if media_type(part.content_type) == HDML or part.body.lstrip()[:5].upper() == b"<HDML":
+            if bare(part.content_type) == HDML or part.body.lstrip()[:5].upper() == b"<HDML":
                 yield from self._deck(part.url, part, None, follow)
 
     def _deck(
@@ -200,7 +201,7 @@ def _path_of(url: str) -> Path:
 
 
 def _parsed(page: Page) -> Deck | None:
-    return read(page.body, page.content_type)[0] if media_type(page.content_type) == HDML else None
+    return read(page.body, page.content_type)[0] if bare(page.content_type) == HDML else None
 
 
 def _missing_card(deck: Deck | None, link: Link) -> _Fault | None:

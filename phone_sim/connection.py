@@ -43,7 +43,7 @@ class _InfoReader(protocol.Protocol):
 
 class Connection:
     def __init__(self, reactor: Any, url: str, link: Link) -> None:
-        self._reactor, self.url, self._link = reactor, url if "://" in url else f"http://{url}", link
+        self._reactor, self.url, self._link = reactor, url, link
         self._retrying: defer.Deferred[None] | None = None
         try:
             parts = urlsplit(self.url)

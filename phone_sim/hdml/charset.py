@@ -12,10 +12,6 @@ MAX_BYTES = 1 << 20
 _CHARSET = re.compile(r""";\s*+charset\s*+=\s*+["']?([^"';\s]+)""", re.IGNORECASE)
 
 
-def media_type(content_type: str) -> str:
-    return content_type.partition(";")[0].strip().lower()
-
-
 def declared_charset(content_type: str) -> str | None:
     match = _CHARSET.search(content_type)
     return match[1] if match else None

@@ -8,7 +8,8 @@ from contextlib import suppress
 import attrs
 
 from gateway.core.characters import width
-from phone_sim.hdml.charset import HDML, charset_of, declared_charset, media_type
+from gateway.wire.media import bare
+from phone_sim.hdml.charset import HDML, charset_of, declared_charset
 from phone_sim.hdml.deck import Action, Card, Deck, Destination
 from phone_sim.hdml.document import Document, url_charset
 from phone_sim.hdml.findings import START, BrowseError, Finding, Report, quoted
@@ -35,7 +36,7 @@ class Link:
 
 def check(body: bytes, content_type: str, *, url: str, max_bytes: int | None = None) -> list[Finding]:
     """Everything found wrong with the deck at that URL, in the order of its text."""
-    if (media := media_type(content_type)) != HDML:
+    if (media := bare(content_type)) != HDML:
         problem = f"the Content-Type is {quoted(media)}, so a phone would not take this for a deck"
         return [Finding(1, 1, "error", f"{problem}; serve it as {HDML}")]
     deck, report = read(body, content_type)

@@ -6,8 +6,9 @@ from contextlib import suppress
 import attrs
 
 from gateway.core.characters import NBSP
+from gateway.wire.media import bare
 from phone_sim.hdml.bitmap import Bitmap, read_bitmap
-from phone_sim.hdml.charset import HDML, charset_of, decode, media_type
+from phone_sim.hdml.charset import HDML, charset_of, decode
 from phone_sim.hdml.deck import Break, Card, Deck, Destination, Image, Node, Text
 from phone_sim.hdml.findings import START, BrowseError, DeckError
 from phone_sim.hdml.loader import Page
@@ -38,7 +39,7 @@ class Document:
 
 def read_document(page: Page) -> Document:
     """What to show for a reply, or `BrowseError`."""
-    media = media_type(page.content_type)
+    media = bare(page.content_type)
     if page.status >= 300:
         if media == HDML:
             with suppress(DeckError):

@@ -9,7 +9,8 @@ from typing import get_args
 import attrs
 
 from gateway.core.characters import printable
-from phone_sim.hdml.charset import HDML, decode, media_type
+from gateway.wire.media import bare
+from phone_sim.hdml.charset import HDML, decode
 from phone_sim.hdml.deck import (
     ACTION_KEYS,
     Action,
@@ -67,7 +68,7 @@ def read(body: bytes, content_type: str) -> tuple[Deck | None, Report]:
 
 def declared_ttl(body: bytes, content_type: str) -> int | None:
     """The TTL on a deck's opening tag, if it has one that can be read."""
-    if media_type(content_type) != HDML:
+    if bare(content_type) != HDML:
         return None
     try:
         return _DeckParser(Report(decode(body, content_type, "replace"))).opening().seconds("TTL")
