@@ -44,16 +44,21 @@ class Mailbox(Struct, gc=False):
     # What services do.
 
     def submit(self, notification: Notification, now: int, changes: Changes) -> None:
-        notification.number = changes.next_number()
-        notification.created_at = now
-        notification.subscriber = self.subscriber  # One string, however many notifications.
-        changes.log.append(("accepted", now, notification))
+        self._accept(notification, now, changes)
         if notification.send_at is not None and notification.send_at > now:
             self.restore(notification)
             return
         if notification.send_at is not None:
             notification.send_at = now
         self._enter(notification, notification.sequence or notification.number, changes)
+
+    def submit_too_late(self, late: Notification, now: int, changes: Changes) -> None:
+        """End it as if it had come in its turn: with a record, and with its invalidation still owed."""
+        self._accept(late, now, changes)
+        self.restore(late)  # It has not entered the queue, so it replaces nothing.
+        late.owed_until = late.expires_at if late.pushed_invalidation else 0
+        why = "a newer notification for the same URL was already waiting"
+        self.finish(late, "replaced", why, now, changes)
 
     def move(self, notification: Notification, send_at: int, now: int, changes: Changes) -> None:
         notification.send_at = max(send_at, now)
@@ -256,6 +261,12 @@ class Mailbox(Struct, gc=False):
             del self._pending[key]
         if self.delivery:
             self.delivery.remove(notification.number)
+
+    def _accept(self, notification: Notification, now: int, changes: Changes) -> None:
+        notification.number = changes.next_number()
+        notification.created_at = now
+        notification.subscriber = self.subscriber  # One string, however many notifications.
+        changes.log.append(("accepted", now, notification))
 
     def _enter(self, new: Notification, sequence: int, changes: Changes) -> None:
         at = new.enters_at

@@ -13,6 +13,7 @@ from gateway.core.errors import Conflict, Invalid, NotFound
 from gateway.core.mailbox import Mailbox
 from gateway.core.notification import Notification
 from gateway.core.times import END_OF_TIME, SECOND, to_datetime
+from gateway.dispatcher.paging import fill_page
 from gateway.dispatcher.parts import Parts
 from gateway.schema import Page, Record
 from gateway.store.notifications import Search
@@ -97,10 +98,7 @@ class Desk:
 
     async def search(self, search: Search, cursor: str | None, limit: int) -> Page:
         """A long search takes one slice of the history a turn, so it holds nobody up."""
-        parts, found = self._parts, list[Record]()
-        before = 1 << 62 if cursor is None else parts.ids.number(cursor)
-        if before is None:
-            raise Invalid("cursor: not the `next` of a page from this gateway")
+        parts = self._parts
 
         def catch_up(now: int, changes: Changes) -> bool:
             if search.subscriber is not None:
@@ -108,13 +106,13 @@ class Desk:
                 return True
             return parts.queue.deadline is None or parts.queue.deadline > now
 
-        while before is not None and len(found) <= limit:
-            if await parts.turns.ask(catch_up):
-                notifications, before = parts.store.notifications.search(
-                    search, before, limit + 1 - len(found)
-                )
-                found += map(self.record, notifications)
-        return Page(found[:limit], found[limit - 1].id if len(found) > limit else None)
+        async def step(before: int, wanted: int) -> tuple[list[Record], int | None]:
+            if not await parts.turns.ask(catch_up):
+                return [], before
+            found, below = parts.store.notifications.search(search, before, wanted)
+            return list(map(self.record, found)), below
+
+        return Page(*await fill_page(parts.ids, cursor, limit, step))
 
     def record(self, n: Notification) -> Record:
         ids, content = self._parts.ids, n.content

@@ -15,12 +15,12 @@ from twisted.internet.defer import Deferred
 from gateway.core import publication as publications
 from gateway.core import topics
 from gateway.core.changes import Changes
-from gateway.core.errors import Conflict, Invalid, NotFound, TooLarge, Unauthenticated
-from gateway.core.mailbox import Mailbox
+from gateway.core.errors import Conflict, NotFound, TooLarge, Unauthenticated
 from gateway.core.notification import Notification
 from gateway.core.publication import Publication
 from gateway.core.times import SECOND, to_datetime, to_text
 from gateway.dispatcher.desk import When
+from gateway.dispatcher.paging import fill_page
 from gateway.dispatcher.parts import Parts
 from gateway.dispatcher.turns import Step
 from gateway.schema import PublicationPage, PublicationQuery, PublicationRecord, Topics
@@ -137,17 +137,12 @@ class Publisher:
         return await self.status(service, id)
 
     async def search(self, service: str, query: PublicationQuery) -> PublicationPage:
-        before = 1 << 62 if query.cursor is None else self._parts.ids.number(query.cursor)
-        if before is None:
-            raise Invalid("cursor: not the `next` of a page from this gateway")
-        found, limit = list[PublicationRecord](), query.limit
-        while before is not None and len(found) <= limit:
+        async def step(before: int, wanted: int) -> tuple[list[PublicationRecord], int | None]:
             await self._ask(lambda *_: None)
-            more, before = self._table.search(
-                service, query.topic, query.state, before, limit + 1 - len(found)
-            )
-            found += map(self._record, more)
-        return PublicationPage(found[:limit], found[limit - 1].id if len(found) > limit else None)
+            found, below = self._table.search(service, query.topic, query.state, before, wanted)
+            return list(map(self._record, found)), below
+
+        return PublicationPage(*await fill_page(self._parts.ids, query.cursor, query.limit, step))
 
     def _ask(self, step: Step[T]) -> Deferred[T]:
         """Run a step once all that is due has been released, which after downtime may take some turns."""
@@ -290,7 +285,7 @@ class Publisher:
                 mailbox = self._parts.queue.open(subscriber, now, changes)
                 rivals = mailbox.with_key(p.key) if p.key and mailbox.live else ()
                 if rivals and rivals[0].state == "pending" and is_newer(rivals[0]):
-                    _submit_replaced(mailbox, p.notification(subscriber, now), now, changes)
+                    mailbox.submit_too_late(p.notification(subscriber, now), now, changes)
                 else:
                     mailbox.submit(p.notification(subscriber, now), now, changes)
                 p.count += 1
@@ -300,14 +295,3 @@ class Publisher:
             p.state = "expired" if expired else "sent"
         self._table.put(p)
         return len(audience)
-
-
-def _submit_replaced(mailbox: Mailbox, late: Notification, now: int, changes: Changes) -> None:
-    """End it as if it had come in its turn: with a record, a callback, and its invalidation still owed."""
-    late.send_at = now + 1  # Outside the queue, it replaces nothing.
-    mailbox.submit(late, now, changes)
-    late.send_at = None
-    late.owed_until = late.expires_at if late.pushed_invalidation else 0
-    mailbox.finish(
-        late, "replaced", "a newer notification for the same URL was already waiting", now, changes
-    )
