@@ -3,6 +3,7 @@
 A copy is kept between batches, and its row says what has changed since, so a long mailbox costs no more than
 a short one. One node, the owner, delivers to a subscriber: it has the device, or first found a route. Only
 it knows what is under way, and only its retries need a local timer. Any node does the rest that falls due.
+Any node may also spare a pull, so the row lists those.
 """
 
 from collections import OrderedDict, defaultdict
@@ -70,6 +71,7 @@ class MailboxCache(Queue):
         self._names: set[str] = set()
         self._rows: dict[str, MailboxRow] = {}
         self._due: list[str] = []
+        self._in_session_elsewhere: dict[str, None] = {}  # Of those that were opened.
         self._numbers: list[int] = []
         self._demand = 0
 
@@ -95,7 +97,10 @@ class MailboxCache(Queue):
     def open(self, subscriber: str, now: int, changes: Changes) -> Mailbox:
         if subscriber not in self._locked:
             raise AssertionError("a job opened a mailbox that it had not declared")
-        return super().open(subscriber, now, changes)
+        mailbox = super().open(subscriber, now, changes)
+        if mailbox.is_in_session_elsewhere:
+            self._in_session_elsewhere[subscriber] = None
+        return mailbox
 
     def explain(self, notification: Notification, *, known: bool) -> str:
         row = self._rows.get(notification.subscriber)
@@ -182,6 +187,10 @@ class MailboxCache(Queue):
         ]
         for subscriber in displaced:
             self.mailboxes[subscriber].detach(tx)
+        for name, row in self._locked.items():
+            self.mailboxes[name].set_spared(
+                self._table.spared(row), is_in_session_elsewhere=row.is_owned_elsewhere and row.in_session
+            )
         return displaced
 
     def due(self, now: int, most: int) -> list[str]:
@@ -192,6 +201,13 @@ class MailboxCache(Queue):
             self._file_under(None, mailbox)
             if most > 0 and mailbox.subscriber not in self._set_aside:
                 most -= mailbox.advance(now, changes, most)
+
+    def close(self, now: int, changes: Changes) -> None:
+        for (
+            subscriber
+        ) in self._in_session_elsewhere:  # End those no longer spared, which the owner would go on to send.
+            super().open(subscriber, now, changes)
+        super().close(now, changes)
 
     def save(self, node: int, tx: Transaction) -> None:
         touched: dict[str, dict[int, None]] = defaultdict(dict)
@@ -219,7 +235,7 @@ class MailboxCache(Queue):
 
     def release(self) -> None:
         self._locked, self._names, self._rows, self._due = {}, set(), {}, []
-        self._numbers, self._demand = [], 0
+        self._numbers, self._demand, self._in_session_elsewhere = [], 0, {}
         self._store.subscribers.forget()
         while self._kept_size > MOST_KEPT and len(self._kept) > 1:
             self._drop(next(iter(self._kept)))
@@ -338,6 +354,7 @@ def _after(
 ) -> MailboxRow:
     """The row as this batch leaves it, having changed the notifications with those numbers."""
     new = structs.replace(row, size=len(mailbox.live) if mailbox else 0)
+    new.spared = as_array(n.number for n in mailbox.spared.values()) if mailbox and mailbox.spared else "[]"
     if mailbox and mailbox.delivery:
         new.owner, new.in_session, new.is_changed = node, mailbox.delivery.in_session, False
         new.is_stalled = bool((send_window := _send_window(mailbox)) and send_window.closed)

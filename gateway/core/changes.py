@@ -20,6 +20,7 @@ class Changes:
     finished: list[Notification] = attrs.Factory(list)
     edited: list[Notification] = attrs.Factory(list)
     read: list[tuple[int, int]] = attrs.Factory(list)  # When each was read in a web inbox, and its number.
+    spared: tuple[tuple[Notification, Notification], ...] = ()  # Each pull, with the one that spared it.
     to_fetch: list[Attempt] = attrs.Factory(list)
     to_wake: list[Attempt] = attrs.Factory(list)  # Pulls whose phones are to be asked to dial.
     to_transmit: list[Attempt] = attrs.Factory(list)

@@ -15,7 +15,7 @@ pending again.
 
 A replacement cancels the fetch of the pull that it replaces, but not twice running, or a URL that changes
 faster than its origin answers would never arrive. The second is spared: it stays pending beside the newest,
-for one try.
+for one try. Which are spared is the mailbox's to know, since other nodes must know it too.
 """
 
 import heapq
@@ -57,6 +57,13 @@ class Attempt(Struct, eq=False, gc=False):
         return self.phase in _UNDER_WAY
 
 
+def fetches_the_same(old: Notification, new: Notification) -> bool:
+    """Whether both are one service's pulls of one URL, and nothing of `old` has been transmitted."""
+    is_alike = (new.service, new.key, new.content.channel) == (old.service, old.key, old.content.channel)
+    has_nothing_to_fetch = old.content.payload or new.content.payload or new.content.remove_alert
+    return is_alike and old.content.channel == "pull" and not (old.stamp or has_nothing_to_fetch)
+
+
 @attrs.define
 class Delivery:
     push_bearer: str  # In words, for reasons.
@@ -65,7 +72,6 @@ class Delivery:
     link: Link | None = None  # To a simulated phone.
     in_session: bool = False
     attempts: dict[int, Attempt] = attrs.Factory(dict)
-    spared: dict[str | None, Notification] = attrs.Factory(dict)  # By key.
     _pushes: list[_Entry] = attrs.Factory(list)  # A heap of those that are ready, as is `_pulls`.
     _pulls: list[_Entry] = attrs.Factory(list)
     _over_window: dict[str, list[_Entry]] = attrs.Factory(dict)  # Heaps of pulls, by origin.
@@ -99,16 +105,12 @@ class Delivery:
     def is_refetch(self, old: Notification, new: Notification) -> bool:
         """Whether `new` would fetch again what `old` has yet to send, after a fetch that has begun."""
         attempt = self.attempts.get(old.number)
-        if attempt is None or attempt.origin is None or old.stamp or old.content.payload:
+        if attempt is None or attempt.origin is None:
             return False
-        is_alike = (new.service, new.key, new.content.channel) == (old.service, old.key, "pull")
-        is_fetched = not (new.content.payload or new.content.remove_alert)
-        return is_alike and is_fetched and (attempt.is_under_way or attempt.is_refetch)
+        return (attempt.is_under_way or attempt.is_refetch) and fetches_the_same(old, new)
 
-    def spare(self, old: Notification) -> bool:
-        """Let a pull go on in spite of a newer one, if it is a second fetch and none is spared already."""
-        attempt = self.attempts[old.number]
-        return attempt.is_refetch and attempt.is_under_way and self.spared.setdefault(old.key, old) is old
+    def is_under_way(self, n: Notification) -> bool:
+        return n.number in self.attempts and self.attempts[n.number].is_under_way
 
     def make_ready(self, attempt: Attempt, place: int = 0) -> None:
         if not place:
@@ -128,8 +130,6 @@ class Delivery:
         attempt = self.attempts.pop(number, None)
         if attempt and attempt.phase in _UNDER_WAY:
             self._release(attempt)
-            if self.spared and self.spared.get(attempt.notification.key) is attempt.notification:
-                del self.spared[attempt.notification.key]
         return attempt
 
     def start(self, subscriber: str, hold: Callable[[Attempt], bool] | None = None) -> Iterator[Attempt]:

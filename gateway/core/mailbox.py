@@ -6,11 +6,13 @@ the last, so only the survivor of a burst goes on the air. It follows the defaul
 `PolicyMailbox` asks a user's policy instead.
 """
 
+from collections.abc import Collection
+
 from gateway.common import urls
 from gateway.common.times import END_OF_TIME
 from gateway.core import reasons
 from gateway.core.changes import Changes
-from gateway.core.delivery import Attempt, Delivery, Phase
+from gateway.core.delivery import Attempt, Delivery, Phase, fetches_the_same
 from gateway.core.mailbox_state import ENTER, EXPIRE, OUTDATED, RETRY, MailboxState
 from gateway.core.notification import NOBODY, Content, FinalState, Notification
 from gateway.core.policy import FIRST_RETRY_AFTER_ERROR
@@ -59,6 +61,11 @@ class Mailbox(MailboxState, gc=False):
         if old.finished_at is None and new.finished_at is None:
             new.replaces, old.replaced_by = new.replaces or old.number, new.number
             self.finish(old, "replaced", why, now, changes)
+
+    def replace_spared(self, old: Notification, new: Notification, now: int, changes: Changes) -> None:
+        """End a spared pull after all."""
+        old.replaced_by, new.replaces = new.number, old.number
+        self.finish(old, "replaced", _REPLACED, now, changes)
 
     def move(self, notification: Notification, send_at: int, now: int, changes: Changes) -> None:
         notification.send_at = max(send_at, now)
@@ -115,6 +122,7 @@ class Mailbox(MailboxState, gc=False):
         self, push_bearer: str, changes: Changes, route: Route | None = None, link: Link | None = None
     ) -> None:
         self.detach(changes)
+        self.set_spared((), is_in_session_elsewhere=False)
         self.delivery = Delivery(push_bearer, self.decisions, route, link)
         for notification in self._queued(None):
             self.delivery.add(notification)
@@ -204,27 +212,44 @@ class Mailbox(MailboxState, gc=False):
         changes.finished.append(notification)
         if notification.owed_until > at and not arrived:
             self._owe_invalidations(notification, at, changes)
-        if self.delivery and self.delivery.spared and state != "replaced":
+        if self.spared and state != "replaced":
             self._withdraw_spared(notification, changes)
 
     # What the store does, at start-up, after a failed commit, and after another node's.
 
     def catch_up(self, stored: dict[int, Notification | None], changes: Changes) -> None:
         """Hold these, by number, as they are now. None has ended. What is under way and unchanged goes on."""
-        arrivals = []
+        arrivals, delivery = [], self.delivery
+        newest = {n.key: n for n in stored.values() if n and n.key and n.sequence} if delivery else {}
+        inherited: dict[int, tuple[int, bool]] = {}  # What each replacement takes over, as in `_add_pending`.
         for number, new in stored.items():
             old = self.live.get(number)
             if old and new and _progress(old) == _progress(new):
                 old.attempts, old.stamp = new.attempts, new.stamp
                 continue
             if old:
+                if delivery and not new and old.sequence and (heir := newest.get(old.key or "")):
+                    inherited[heir.number] = delivery.place_of(old), delivery.is_refetch(old, heir)
                 self._withdraw(old, changes)
                 self.forget(old)
             if new:
                 new.subscriber = self.subscriber
                 arrivals.append(new)
         for new in sorted(arrivals, key=lambda each: each.sequence):
-            self.restore(new)
+            place, is_refetch = inherited.get(new.number, (0, False))
+            self.restore(new, place)
+            if is_refetch and delivery:
+                delivery.attempts[new.number].is_refetch = True
+
+    def set_spared(self, numbers: Collection[int], *, is_in_session_elsewhere: bool) -> None:
+        """Spare those that any node has, for as long as their fetches may be under way, and no others."""
+        self.is_in_session_elsewhere = is_in_session_elsewhere
+        for number in self.live.keys() & numbers if numbers else ():
+            self._spare(self.live[number])
+        for n in list(self.spared.values()):
+            is_under_way = self.delivery.is_under_way(n) if self.delivery else is_in_session_elsewhere
+            if not (n.number in numbers and is_under_way):
+                self._stop_sparing(n)
 
     def _accept(self, notification: Notification, now: int, changes: Changes) -> None:
         notification.number = changes.next_number()
@@ -249,10 +274,12 @@ class Mailbox(MailboxState, gc=False):
         delivery, is_refetch = self.delivery, False
         if old and delivery:
             place, is_refetch = delivery.place_of(old), delivery.is_refetch(old, new)
-            if is_refetch and delivery.spare(old):
-                MailboxState._unindex(self, old)  # A policy's own groups can hold both.
-                old = None
-        if old:
+        elif old and self.is_in_session_elsewhere:
+            is_refetch = fetches_the_same(old, new)
+        if old and is_refetch and old.key not in self.spared and self._is_second_fetch(old):
+            self._spare(old)
+            changes.spared += ((old, new),)
+        elif old:
             self._replace(old, new, at, changes)
             if not is_refetch:
                 self._withdraw_spared(old, changes)
@@ -260,6 +287,17 @@ class Mailbox(MailboxState, gc=False):
         self.restore(new, place)
         if is_refetch and delivery:
             delivery.attempts[new.number].is_refetch = True
+
+    def _is_second_fetch(self, old: Notification) -> bool:
+        """Another node goes by what is stored, and the phone's own node checks that in `set_spared`."""
+        if self.delivery is None:
+            return bool(old.attempts and old.replaces)
+        attempt = self.delivery.attempts[old.number]
+        return attempt.is_refetch and attempt.is_under_way
+
+    def _spare(self, old: Notification) -> None:
+        self.spared[old.key] = old
+        MailboxState._unindex(self, old)  # A policy's own groups can hold both.
 
     def _replace(self, old: Notification, new: Notification, at: int, changes: Changes) -> None:
         if old.pushed_invalidation:
@@ -281,14 +319,14 @@ class Mailbox(MailboxState, gc=False):
 
     def _withdraw_spared(self, newer: Notification, changes: Changes) -> None:
         """Give up the older version that was to arrive first, now that `newer` has been fetched or ended."""
-        older = self.delivery and self.delivery.spared.get(newer.key)
+        older = self.spared.get(newer.key)
         if older and older.sequence < newer.sequence:
             self._withdraw(older, changes)
 
     def _stop_sparing(self, notification: Notification) -> None:
         """A spared one gets no second try. It ends at the next `advance`, before anything is sent."""
-        if self.delivery and self.delivery.spared.get(notification.key) is notification:
-            del self.delivery.spared[notification.key]
+        if self.spared.get(notification.key) is notification:
+            del self.spared[notification.key]
             self._remind(notification.enters_at, OUTDATED, notification)
 
     def _discard(self, new: Notification, why: str, at: int, changes: Changes) -> None:
@@ -306,6 +344,7 @@ class Mailbox(MailboxState, gc=False):
                 key=f"invalidate {scope} {urls.normalise(url)}",
                 content=Content(url=url, invalidate=scope),
                 ttl=ended.owed_until - at,
+                reference=ended.charged_to,
                 sequence=ended.sequence,  # So that it spares content fetched since.
             )
             self.submit(invalidation, at, changes)
@@ -339,7 +378,7 @@ class Mailbox(MailboxState, gc=False):
         self.delivery.make_ready(attempt, attempt.place if attempt.phase == "held" else 0)
 
     def _withdraw(self, notification: Notification, changes: Changes) -> None:
-        if self.delivery and self.delivery.spared:
+        if self.spared:
             self._stop_sparing(notification)
         attempt = self.delivery and self.delivery.remove(notification.number)
         if attempt and (

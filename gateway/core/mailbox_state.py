@@ -38,6 +38,8 @@ class MailboxState(Struct, gc=False):
     live: dict[int, Notification] = field(default_factory=dict)  # Scheduled and pending, by number.
     delivery: Delivery | None = None  # Present while a device is reachable.
     filed_under: int | None = None  # The queue's note of when it will next look here.
+    is_in_session_elsewhere: bool = False  # With another node.
+    spared: dict[str | None, Notification] = field(default_factory=dict)  # By key. See `delivery`.
     _pending: dict[str, Notification] = field(default_factory=dict)  # By key.
     _scheduled: dict[str | None, dict[int, Notification]] = field(default_factory=dict)  # By key.
     _deadlines: list[int] = field(default_factory=list)
@@ -51,8 +53,8 @@ class MailboxState(Struct, gc=False):
 
     def with_key(self, key: str) -> list[Notification]:
         pending = [self._pending[key]] if key in self._pending else []
-        if self.delivery and key in self.delivery.spared:
-            pending.append(self.delivery.spared[key])
+        if key in self.spared:
+            pending.append(self.spared[key])
         return [*pending, *self._scheduled.get(key, {}).values()]
 
     def would_replace(self, key: str) -> bool:
@@ -117,6 +119,8 @@ class MailboxState(Struct, gc=False):
                 del self._scheduled[key]
         else:
             self._unindex(notification)
+        if self.spared and self.spared.get(key) is notification:
+            del self.spared[key]
         if self.delivery:
             self.delivery.remove(notification.number)
 
@@ -151,7 +155,8 @@ class MailboxState(Struct, gc=False):
         if kind == EXPIRE:
             return notification.state == "pending" and notification.expires_at == at
         if kind == OUTDATED:
-            return self._pending.get(notification.key or "") is not notification
+            key = notification.key or ""
+            return self._pending.get(key) is not notification and self.spared.get(key) is not notification
         if kind == ENTER:
             return notification.state == "scheduled" and notification.send_at == at
         attempt = self.delivery and self.delivery.attempts.get(notification.number)

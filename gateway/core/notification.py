@@ -152,6 +152,11 @@ class Notification(Struct, gc=False):
     weight: int = 1  # How many it counts as towards the cap on pending.
 
     @property
+    def charged_to(self) -> str:
+        """The service whose share of the caps it takes. An owed invalidation has that as its reference."""
+        return self.service or self.reference or NOBODY
+
+    @property
     def enters_at(self) -> int:
         return self.send_at or self.created_at
 

@@ -13,7 +13,7 @@ from gateway.store.postgres import SPACE, Postgres
 
 _SELECT = (
     "SELECT subscriber, life, version, recent, size, due_at, holder, in_session, is_stirred, is_stalled,"
-    f" holder IS NOT NULL AND {is_alive('holder')}, (SELECT last_value FROM numbers) FROM mailboxes"
+    f" spared, holder IS NOT NULL AND {is_alive('holder')}, (SELECT last_value FROM numbers) FROM mailboxes"
 )
 _SIZES = "SELECT subscriber, size FROM mailboxes"
 
@@ -33,6 +33,7 @@ class MailboxRow(Struct, gc=False):
     in_session: bool
     is_changed: bool  # `is_stirred`.
     is_stalled: bool
+    spared: str
     is_owned_elsewhere: bool  # By another node, which is alive.
 
 
@@ -77,6 +78,11 @@ class MailboxTable:
         """The numbers of its latest changes. Without them a copy is loaded whole."""
         return self._database.damaged.read(_decode_numbers, row.recent, "mailboxes", row.subscriber) or []
 
+    def spared(self, row: MailboxRow) -> list[int]:
+        if row.spared == "[]":
+            return []
+        return self._database.damaged.read(_decode_numbers, row.spared, "mailboxes", row.subscriber) or []
+
     def owned_by(self, node: int, most: int, *, changed: bool) -> Iterable[Row]:
         query = f"{_SIZES} WHERE holder = ?{' AND is_stirred' * changed} LIMIT ?"
         return self._database.rows(query, node, most)
@@ -92,8 +98,9 @@ class MailboxTable:
     def save(self, changed: list[MailboxRow], emptied: list[str], changes: Changes) -> None:
         write = self._database.write_many
         write(
-            "UPDATE mailboxes SET (version, recent, size, due_at, holder, in_session, is_stirred, is_stalled)"
-            " = (?, ?, ?, ?, ?, ?, ?, ?) WHERE subscriber = ?",
+            "UPDATE mailboxes"
+            " SET (version, recent, size, due_at, holder, in_session, is_stirred, is_stalled, spared)"
+            " = (?, ?, ?, ?, ?, ?, ?, ?, ?) WHERE subscriber = ?",
             [(*structs.astuple(row)[2:-1], row.subscriber) for row in changed],
         )
         write("DELETE FROM mailboxes WHERE subscriber = ?", [(each,) for each in emptied])

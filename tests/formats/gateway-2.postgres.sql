@@ -52,7 +52,8 @@ CREATE TABLE fixture.mailboxes (
     holder integer,
     in_session boolean DEFAULT false NOT NULL,
     is_stirred boolean DEFAULT false NOT NULL,
-    is_stalled boolean DEFAULT false NOT NULL
+    is_stalled boolean DEFAULT false NOT NULL,
+    spared text DEFAULT '[]'::text NOT NULL
 )
 WITH (fillfactor='70', autovacuum_vacuum_scale_factor='0.02');
 CREATE TABLE fixture.nodes (
@@ -210,50 +211,49 @@ WITH (autovacuum_vacuum_scale_factor='0.02');
 CREATE TABLE fixture.wapgate_formats (
     version integer NOT NULL
 );
-INSERT INTO fixture.alerts VALUES (13, 'erin', 'https://shop.test/order', '{"key":"https://shop.test/order","id":"4c1d-13","url":"https://shop.test/order","title":"Published","urgency":"medium","received_at":1798906675960,"topic":"news","read":false,"read_at":null,"created":null,"expires_at":null,"count":1,"sequence":13,"details":{"title":"Published","urgency":"medium"},"previous":null,"is_restored":false}');
+INSERT INTO fixture.alerts VALUES (13, 'erin', 'https://shop.test/order', '{"key":"https://shop.test/order","id":"3d60-13","url":"https://shop.test/order","title":"Published","urgency":"medium","received_at":1798913459796,"topic":"news","read":false,"read_at":null,"created":null,"expires_at":null,"count":1,"sequence":13,"details":{"title":"Published","urgency":"medium"},"previous":null,"is_restored":false}');
 INSERT INTO fixture.awaited_receipts VALUES ('16', 1, 1, NULL);
-INSERT INTO fixture.callback_secrets VALUES ('default', '\xa3c003462aab784928eecb9eff07cf3d98368c8b8cd933ee52ae59da1274c7ef', NULL, 0);
-INSERT INTO fixture.gateway VALUES ('4c1dfba6d8cfd851', 0, 1798906680960, '');
+INSERT INTO fixture.callback_secrets VALUES ('default', '\x15238e4a02963bc908486b9a5bb6bfd45927402b9960ac62d56f9f99331d5842', NULL, 0);
+INSERT INTO fixture.gateway VALUES ('3d60a8aa9bba899b', 0, 1798913464796, '');
 INSERT INTO fixture.latest_versions VALUES ('https://shop.test/old', 'erin', 1, 1, 1);
-INSERT INTO fixture.mailboxes VALUES ('alice', 726, 1, '[]', 1, 0, NULL, false, false, false);
-INSERT INTO fixture.mailboxes VALUES ('bob', 726, 1, '[]', 3, 0, NULL, false, false, false);
-INSERT INTO fixture.mailboxes VALUES ('erin', 726, 1, '[]', 1, 0, NULL, false, false, false);
+INSERT INTO fixture.mailboxes VALUES ('alice', 726, 1, '[]', 1, 0, NULL, false, false, false, '[]');
+INSERT INTO fixture.mailboxes VALUES ('bob', 726, 1, '[]', 3, 0, NULL, false, false, false, '[]');
+INSERT INTO fixture.mailboxes VALUES ('erin', 726, 1, '[]', 1, 0, NULL, false, false, false, '[]');
 INSERT INTO fixture.nodes VALUES (0, false);
-INSERT INTO fixture.notifications VALUES (1, 'default', 'bob', 'https://shop.test/order', NULL, '{"url":"https://shop.test/order","alert":{"title":"Delivered ✓","urgency":"medium"}}', 5184000000, 1798906675960, NULL, 1, NULL, 0, 1, 1798906675, 0);
-INSERT INTO fixture.notifications VALUES (2, 'default', 'bob', 'http://127.0.0.1:42911/deck', NULL, '{"url":"http://127.0.0.1:42911/deck","channel":"pull","alert":{"title":"Pulled","urgency":"medium"}}', 5184000000, 1798906675960, NULL, 2, NULL, 0, 1, 1798906675, 0);
-INSERT INTO fixture.notifications VALUES (3, 'default', 'bob', 'https://shop.test/order', NULL, '{"url":"https://shop.test/order","alert":{"title":"Replaced","urgency":"medium"},"invalidate":"url"}', 5184000000, 1798906675960, NULL, 3, NULL, 0, 0, 0, 0);
-INSERT INTO fixture.notifications VALUES (4, 'default', 'bob', 'https://shop.test/order', NULL, '{"url":"https://shop.test/order","alert":{"title":"Pending","urgency":"high","data":{"n":1}}}', 5184000000, 1798906675960, NULL, 4, 3, 0, 0, 0, 0);
-INSERT INTO fixture.notifications VALUES (5, '', 'bob', 'invalidate url https://shop.test/order', NULL, '{"url":"https://shop.test/order","invalidate":"url"}', 5184000000, 1798906675960, NULL, 3, NULL, 0, 0, 0, 0);
-INSERT INTO fixture.notifications VALUES (6, 'default', 'bob', NULL, NULL, '{"alert":{"title":"Scheduled","urgency":"medium"}}', 5184000000, 1798906675960, 1798910275960, 0, NULL, 0, 0, 0, 0);
-INSERT INTO fixture.notifications VALUES (7, 'default', 'carol', NULL, NULL, '{"alert":{"title":"Expired","urgency":"medium"}}', 1000, 1798906675960, NULL, 7, NULL, 0, 0, 0, 0);
-INSERT INTO fixture.notifications VALUES (8, 'default', 'alice', 'http://127.0.0.1/tides/today', 'push 1', '{"url":"http://127.0.0.1/tides/today","alert":{"title":"By PAP","urgency":"medium"},"payload":["application/vnd.wap.sic",[],"AgVqAEXGDAMxMjcuMC4wLjEvdGlkZXMvdG9kYXkAAQNCeSBQQVAAAQE=",""],"pap":["WAPPUSH=alice/TYPE=USER@ppg.test","1.0",false,false,null]}', 5184000000, 1798906675960, NULL, 8, NULL, 0, 0, 0, 0);
-INSERT INTO fixture.notifications VALUES (13, 'default', 'erin', 'https://shop.test/order', '11', '{"url":"https://shop.test/order","alert":{"title":"Published","urgency":"medium"},"topic":"news","publication":11,"released":[1798906675960,12]}', 5184000000, 1798906675960, NULL, 13, NULL, 0, 0, 0, 0);
-INSERT INTO fixture.notifications VALUES (17, 'default', 'carol', NULL, NULL, '{"alert":{"title":"Deleted","urgency":"medium"},"callback_url":"http://127.0.0.1:42911/done"}', 5184000000, 1798906680960, NULL, 17, NULL, 0, 0, 0, 0);
-INSERT INTO fixture.outbox VALUES (17, 'http://127.0.0.1:42911/done', 'application/json', '\x7b226964223a22346331642d3137222c227374617465223a2264656c65746564222c22726561736f6e223a2264656c65746564206279206974732073657276696365222c2273657276696365223a2264656661756c74222c2273756273637269626572223a226361726f6c222c2275726c223a6e756c6c2c226368616e6e656c223a2270757368222c22616c657274223a7b227469746c65223a2244656c65746564222c22757267656e6379223a226d656469756d227d2c22696e76616c6964617465223a6e756c6c2c2272656d6f76655f616c657274223a66616c73652c2274746c223a353138343030302c2273656e645f6174223a6e756c6c2c2263616c6c6261636b5f75726c223a22687474703a2f2f3132372e302e302e313a34323931312f646f6e65222c22617474656d707473223a302c22637265617465645f6174223a22323032372d30312d30325431363a31383a30302e3936303030305a222c22657870697265735f6174223a22323032372d30332d30335431363a31383a30302e3936303030305a222c2266696e69736865645f6174223a22323032372d30312d30325431363a31383a30302e3936303030305a222c227265706c61636573223a6e756c6c2c227265706c616365645f6279223a6e756c6c2c22746f706963223a6e756c6c2c227075626c69636174696f6e223a6e756c6c2c22726561645f6174223a6e756c6c2c22736572696573223a6e756c6c7d', 1799511476510, 0, 'default');
-INSERT INTO fixture.outcomes VALUES (1, 'delivered', 'the phone stored it and acknowledged', 1798906675960, NULL, NULL);
-INSERT INTO fixture.outcomes VALUES (2, 'delivered', 'the phone stored it and acknowledged', 1798906675960, NULL, NULL);
-INSERT INTO fixture.outcomes VALUES (3, 'replaced', 'replaced by a newer notification for the same URL', 1798906675960, 4, NULL);
-INSERT INTO fixture.outcomes VALUES (7, 'expired', 'its TTL of 1s ran out: no phone or browser was there to take it', 1798906676960, NULL, NULL);
-INSERT INTO fixture.outcomes VALUES (17, 'deleted', 'deleted by its service', 1798906680960, NULL, NULL);
-INSERT INTO fixture.publications VALUES (11, 'default', 'news', 'sent', 1798906675960, 12, 1804090675960, '{"service":"default","key":"https://shop.test/order","content":{"url":"https://shop.test/order","alert":{"title":"Published","urgency":"medium"},"topic":"news","publication":11},"ttl":5184000000,"filter":null,"sender":null,"number":11,"created_at":1798906675960,"send_at":1798906675960,"state":"sent","as_of":12,"position":"","count":1,"reserved":0}', 'https://shop.test/order', 0, NULL);
-INSERT INTO fixture.publications VALUES (14, 'default', 'news', 'scheduled', 1798913875960, 0, 1804097875960, '{"service":"default","key":"4c1d-14","content":{"alert":{"title":"To be published","urgency":"medium"},"topic":"news","publication":14},"ttl":5184000000,"filter":null,"sender":null,"number":14,"created_at":1798906675960,"send_at":1798913875960,"state":"scheduled","as_of":0,"position":"","count":0,"reserved":1}', '4c1d-14', 1, NULL);
-INSERT INTO fixture.publications VALUES (16, 'default', 'empty', 'scheduled', 4102441200000, 0, 4107625200000, '{"service":"default","key":"4c1d-16","content":{"alert":{"title":"Recurring","urgency":"medium"},"topic":"empty","publication":16,"series":15},"ttl":5184000000,"filter":null,"sender":null,"number":16,"created_at":1798906675960,"send_at":4102441200000,"state":"scheduled","as_of":0,"position":"","count":0,"reserved":0}', '4c1d-16', 0, 15);
+INSERT INTO fixture.notifications VALUES (1, 'default', 'bob', 'https://shop.test/order', NULL, '{"url":"https://shop.test/order","alert":{"title":"Delivered ✓","urgency":"medium"}}', 5184000000, 1798913459796, NULL, 1, NULL, 0, 1, 1798913459, 0);
+INSERT INTO fixture.notifications VALUES (2, 'default', 'bob', 'http://127.0.0.1:38261/deck', NULL, '{"url":"http://127.0.0.1:38261/deck","channel":"pull","alert":{"title":"Pulled","urgency":"medium"}}', 5184000000, 1798913459796, NULL, 2, NULL, 0, 1, 1798913459, 0);
+INSERT INTO fixture.notifications VALUES (3, 'default', 'bob', 'https://shop.test/order', NULL, '{"url":"https://shop.test/order","alert":{"title":"Replaced","urgency":"medium"},"invalidate":"url"}', 5184000000, 1798913459796, NULL, 3, NULL, 0, 0, 0, 0);
+INSERT INTO fixture.notifications VALUES (4, 'default', 'bob', 'https://shop.test/order', NULL, '{"url":"https://shop.test/order","alert":{"title":"Pending","urgency":"high","data":{"n":1}}}', 5184000000, 1798913459796, NULL, 4, 3, 0, 0, 0, 0);
+INSERT INTO fixture.notifications VALUES (5, '', 'bob', 'invalidate url https://shop.test/order', 'default', '{"url":"https://shop.test/order","invalidate":"url"}', 5184000000, 1798913459796, NULL, 3, NULL, 0, 0, 0, 0);
+INSERT INTO fixture.notifications VALUES (6, 'default', 'bob', NULL, NULL, '{"alert":{"title":"Scheduled","urgency":"medium"}}', 5184000000, 1798913459796, 1798917059796, 0, NULL, 0, 0, 0, 0);
+INSERT INTO fixture.notifications VALUES (7, 'default', 'carol', NULL, NULL, '{"alert":{"title":"Expired","urgency":"medium"}}', 1000, 1798913459796, NULL, 7, NULL, 0, 0, 0, 0);
+INSERT INTO fixture.notifications VALUES (8, 'default', 'alice', 'http://127.0.0.1/tides/today', 'push 1', '{"url":"http://127.0.0.1/tides/today","alert":{"title":"By PAP","urgency":"medium"},"payload":["application/vnd.wap.sic",[],"AgVqAEXGDAMxMjcuMC4wLjEvdGlkZXMvdG9kYXkAAQNCeSBQQVAAAQE=",""],"pap":["WAPPUSH=alice/TYPE=USER@ppg.test","1.0",false,false,null]}', 5184000000, 1798913459796, NULL, 8, NULL, 0, 0, 0, 0);
+INSERT INTO fixture.notifications VALUES (13, 'default', 'erin', 'https://shop.test/order', '11', '{"url":"https://shop.test/order","alert":{"title":"Published","urgency":"medium"},"topic":"news","publication":11,"released":[1798913459796,12]}', 5184000000, 1798913459796, NULL, 13, NULL, 0, 0, 0, 0);
+INSERT INTO fixture.notifications VALUES (17, 'default', 'carol', NULL, NULL, '{"alert":{"title":"Deleted","urgency":"medium"},"callback_url":"http://127.0.0.1:38261/done"}', 5184000000, 1798913464796, NULL, 17, NULL, 0, 0, 0, 0);
+INSERT INTO fixture.outbox VALUES (17, 'http://127.0.0.1:38261/done', 'application/json', '\x7b226964223a22336436302d3137222c227374617465223a2264656c65746564222c22726561736f6e223a2264656c65746564206279206974732073657276696365222c2273657276696365223a2264656661756c74222c2273756273637269626572223a226361726f6c222c2275726c223a6e756c6c2c226368616e6e656c223a2270757368222c22616c657274223a7b227469746c65223a2244656c65746564222c22757267656e6379223a226d656469756d227d2c22696e76616c6964617465223a6e756c6c2c2272656d6f76655f616c657274223a66616c73652c2274746c223a353138343030302c2273656e645f6174223a6e756c6c2c2263616c6c6261636b5f75726c223a22687474703a2f2f3132372e302e302e313a33383236312f646f6e65222c22617474656d707473223a302c22637265617465645f6174223a22323032372d30312d30325431383a31313a30342e3739363030305a222c22657870697265735f6174223a22323032372d30332d30335431383a31313a30342e3739363030305a222c2266696e69736865645f6174223a22323032372d30312d30325431383a31313a30342e3739363030305a222c227265706c61636573223a6e756c6c2c227265706c616365645f6279223a6e756c6c2c22746f706963223a6e756c6c2c227075626c69636174696f6e223a6e756c6c2c22726561645f6174223a6e756c6c2c22736572696573223a6e756c6c7d', 1799518260005, 0, 'default');
+INSERT INTO fixture.outcomes VALUES (1, 'delivered', 'the phone stored it and acknowledged', 1798913459796, NULL, NULL);
+INSERT INTO fixture.outcomes VALUES (2, 'delivered', 'the phone stored it and acknowledged', 1798913459796, NULL, NULL);
+INSERT INTO fixture.outcomes VALUES (3, 'replaced', 'replaced by a newer notification for the same URL', 1798913459796, 4, NULL);
+INSERT INTO fixture.outcomes VALUES (7, 'expired', 'its TTL of 1s ran out: no phone or browser was there to take it', 1798913460796, NULL, NULL);
+INSERT INTO fixture.outcomes VALUES (17, 'deleted', 'deleted by its service', 1798913464796, NULL, NULL);
+INSERT INTO fixture.publications VALUES (11, 'default', 'news', 'sent', 1798913459796, 12, 1804097459796, '{"service":"default","key":"https://shop.test/order","content":{"url":"https://shop.test/order","alert":{"title":"Published","urgency":"medium"},"topic":"news","publication":11},"ttl":5184000000,"filter":null,"sender":null,"number":11,"created_at":1798913459796,"send_at":1798913459796,"state":"sent","as_of":12,"position":"","count":1,"reserved":0}', 'https://shop.test/order', 0, NULL);
+INSERT INTO fixture.publications VALUES (14, 'default', 'news', 'scheduled', 1798920659796, 0, 1804104659796, '{"service":"default","key":"3d60-14","content":{"alert":{"title":"To be published","urgency":"medium"},"topic":"news","publication":14},"ttl":5184000000,"filter":null,"sender":null,"number":14,"created_at":1798913459796,"send_at":1798920659796,"state":"scheduled","as_of":0,"position":"","count":0,"reserved":1}', '3d60-14', 1, NULL);
+INSERT INTO fixture.publications VALUES (16, 'default', 'empty', 'scheduled', 4102441200000, 0, 4107625200000, '{"service":"default","key":"3d60-16","content":{"alert":{"title":"Recurring","urgency":"medium"},"topic":"empty","publication":16,"series":15},"ttl":5184000000,"filter":null,"sender":null,"number":16,"created_at":1798913459796,"send_at":4102441200000,"state":"scheduled","as_of":0,"position":"","count":0,"reserved":0}', '3d60-16', 0, 15);
 INSERT INTO fixture.push_claims VALUES (9, 'https://shop.test/order', 13, 0, 0);
-INSERT INTO fixture.push_endpoints VALUES (9, 'erin', 'laptop', 'http://127.0.0.1:42911/uA87PD4mHcT-tdfE', '\x04454174dbe9f91b1ce218f84ddf9cc49f8caeed3a50ebf80bb69b8909bd7452f74c28aabf3cc0496f9a63971814a096f5254070f9c9e504e29c35e2462445ec4e', '\x8c44f29322e5916a2461466cbef49eb4', '0533ef68d710e9147a8e4d2cb96c8f0e0dcb5660d86c85134006df92761a53d2', 9);
-INSERT INTO fixture.push_key VALUES (1, '\x4057ba13a2451f8a65436b5bf0582edf3ac0c994285b40ad7b7590d8d7f78399');
+INSERT INTO fixture.push_endpoints VALUES (9, 'erin', 'laptop', 'http://127.0.0.1:38261/jH1HS_nG4lk0Z4Ev', '\x04bbdbeb853170ac4de3bf803922d241b74e98d9a078e56210223bd6403dedb1abac3053cdcd38c2edb02458cb4af64e8b0d2f749792c686b8f0089b874ddef3ec', '\x7226d723a1b497ae5a0260eaf551a62f', '64016034a9a53ab18dad362069f23f68db8dc2fc08da6894288d74ae52c4f078', 9);
+INSERT INTO fixture.push_key VALUES (1, '\xd8c1512ea28677f9610bf5e53248bc9c5b495567e2db7ce6e0488d8b0b7db0f7');
 INSERT INTO fixture.pushes_done VALUES (9, 13);
-INSERT INTO fixture.repeats VALUES ('default', 'order 7', '\x089f6d6f1ace07a9773d16d34813f4bc0cccb10c046a81533dea0747ea432310', '[4]', 1798906675960);
-INSERT INTO fixture.series VALUES (15, 'default', '', 'empty', 'active', 4102441200000, 1, '{"service":"default","subscriber":null,"key":null,"content":{"alert":{"title":"Recurring","urgency":"medium"},"topic":"empty","series":15},"ttl":0,"recurrence":{"repeat":"0 0 1 1 *","zone":"Europe/Paris","until":null},"number":15,"created_at":1798906675960,"starts_at":4102441200000,"at":4102441200000,"per_day":1,"occurrence":16}');
+INSERT INTO fixture.repeats VALUES ('default', 'order 7', '\x089f6d6f1ace07a9773d16d34813f4bc0cccb10c046a81533dea0747ea432310', '[4]', 1798913459796);
+INSERT INTO fixture.series VALUES (15, 'default', '', 'empty', 'active', 4102441200000, 1, '{"service":"default","subscriber":null,"key":null,"content":{"alert":{"title":"Recurring","urgency":"medium"},"topic":"empty","series":15},"ttl":0,"recurrence":{"repeat":"0 0 1 1 *","zone":"Europe/Paris","until":null},"number":15,"created_at":1798913459796,"starts_at":4102441200000,"at":4102441200000,"per_day":1,"occurrence":16}');
 INSERT INTO fixture.series_usage VALUES ('default', 1, 1);
-INSERT INTO fixture.subscriber_tokens VALUES ('0533ef68d710e9147a8e4d2cb96c8f0e0dcb5660d86c85134006df92761a53d2', 'erin', '{"subscribe":["news/#"]}');
+INSERT INTO fixture.subscriber_tokens VALUES ('64016034a9a53ab18dad362069f23f68db8dc2fc08da6894288d74ae52c4f078', 'erin', '{"subscribe":["news/#"]}');
 INSERT INTO fixture.subscribers VALUES ('bob', 'circuit', NULL, '\x5b7b2276657273696f6e223a302c226e616d65223a227365656e222c2276616c7565223a2231222c22706f7274223a6e756c6c2c22706f72745f737065636966696564223a66616c73652c22646f6d61696e223a223132372e302e302e31222c22646f6d61696e5f737065636966696564223a66616c73652c22646f6d61696e5f696e697469616c5f646f74223a66616c73652c2270617468223a222f222c22706174685f737065636966696564223a66616c73652c22736563757265223a66616c73652c2265787069726573223a6e756c6c2c2264697363617264223a747275652c22636f6d6d656e74223a6e756c6c2c22636f6d6d656e745f75726c223a6e756c6c2c2272666332313039223a66616c73657d5d');
 INSERT INTO fixture.subscribers VALUES ('dave', NULL, '127.0.0.1', NULL);
 INSERT INTO fixture.subscribers VALUES ('erin', 'web', NULL, NULL);
 INSERT INTO fixture.subscribers VALUES ('nobody', 'circuit', NULL, NULL);
 INSERT INTO fixture.subscriptions VALUES ('news', 'erin', '["owls"]', 10);
 INSERT INTO fixture.unsure_receipts VALUES ('16', 'decimal', '22', 'delivered', 'ok');
-INSERT INTO fixture.usage VALUES (0, 'default', 4, 5);
-INSERT INTO fixture.usage VALUES (0, '', 0, 1);
+INSERT INTO fixture.usage VALUES (0, 'default', 4, 6);
 INSERT INTO fixture.waiting VALUES ('bob', 4);
 INSERT INTO fixture.waiting VALUES ('bob', 5);
 INSERT INTO fixture.waiting VALUES ('bob', 6);

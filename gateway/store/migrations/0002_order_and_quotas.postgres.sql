@@ -75,3 +75,6 @@ CREATE TABLE series_usage (
 
 ALTER TABLE publications ADD COLUMN series bigint;
 CREATE INDEX publications_by_series ON publications (series, number) WHERE series IS NOT NULL;
+
+-- JSON: the numbers of the pulls whose fetches go on although newer ones have come.
+ALTER TABLE mailboxes ADD COLUMN spared text NOT NULL DEFAULT '[]';
