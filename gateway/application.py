@@ -167,6 +167,7 @@ class Application:
             streams=streams,
             fan_out=fan_out,
             occurrences=occurrences,
+            quotas=quotas,
             callbacks=callbacks,
             statistics=self.statistics,
             retention=Retention(store.notifications, clock, batcher, self.statistics, settings.keep),

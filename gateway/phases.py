@@ -18,6 +18,7 @@ from gateway.inbox.streams import Streams
 from gateway.services.callbacks import CallbackService
 from gateway.services.fan_out import FanOut
 from gateway.services.occurrences import Occurrences
+from gateway.services.quotas import Quotas
 from gateway.services.retention import Retention
 from gateway.services.statistics import Statistics
 from gateway.store.notifications import NotificationTable
@@ -37,6 +38,7 @@ class Phases:
     _streams: Streams
     _fan_out: FanOut
     _occurrences: Occurrences
+    _quotas: Quotas
     _callbacks: CallbackService
     _statistics: Statistics
     _retention: Retention
@@ -57,6 +59,8 @@ class Phases:
         batcher.apply(jobs, tx)
 
         # Follow up: show what has entered the queue in web inboxes, and choose what to send.
+        if tx.spared:
+            self._quotas.end_spared_over_cap(tx)
         if tx.log:
             self._inboxes.update(tx)
             self._fan_out.note_versions(tx)

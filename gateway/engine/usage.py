@@ -28,14 +28,17 @@ class Usage:
         """Neighbours are nearly always of one service, so each run of them is added at once."""
         service, count, weight = "", 0, 0
         for n in notifications:
+            if not n.service:
+                self.add(n.charged_to, 0, sign * n.weight)
+                continue
             if n.service != service:
                 if count:
-                    self.add(service, count if service else 0, weight)
+                    self.add(service, count, weight)
                 service, count, weight = n.service, 0, 0
             count += sign
             weight += sign * n.weight
         if count:
-            self.add(service, count if service else 0, weight)
+            self.add(service, count, weight)
 
     def add_changes(self, tx: Transaction) -> None:
         if tx.accepted:

@@ -39,25 +39,32 @@ class Quotas:
     def fits_mailbox(self, tx: Transaction, mailbox: Mailbox, n: Notification, others: int = 0) -> bool:
         """Whether it fits, after others of its service that are about to take so many places.
 
-        Invalidations that are owed belong to no service. So that they cannot be piled up to keep others out,
-        they count against whoever could add to them, and beyond the cap against nobody else.
+        An owed invalidation counts against the service that sent it. A replacement is always taken, so a
+        service can pile those up beyond the cap, and there they count against nobody else.
         """
         most, live = self._settings.max_pending_per_subscriber, mailbox.live.values()
         total = others + (sum(map(_places, live)) if n.content.may_leave_several else len(live))
         if total < most:
             return True
-        owed = len(live) - mailbox.count().total()
+        if not n.pushed_invalidation:  # It can never add to them.
+            total -= len(live) - mailbox.count().total()
+        else:
+            if (name := (mailbox.subscriber, None)) not in tx.shares:
+                tx.shares[name] = _excess(_holdings(mailbox).values(), most)
+            total -= tx.shares[name]
         return take_overflow(
-            tx,
-            (mailbox.subscriber, n.service),
-            most,
-            total if n.pushed_invalidation else total - owed,
-            lambda: (
-                others
-                + sum(each.content.places for each in live if each.service == n.service)
-                + (owed if n.pushed_invalidation else 0)
-            ),
+            tx, (mailbox.subscriber, n.service), most, total, lambda: others + _holdings(mailbox)[n.service]
         )
+
+    def end_spared_over_cap(self, tx: Transaction) -> None:
+        """A replacement needs no room, so the pull that it has spared goes on only if both fit."""
+        spared, tx.spared = tx.spared, ()
+        for old, new in spared:
+            mailbox = tx.mailbox(old.subscriber)
+            if mailbox.spared.get(old.key) is old and not (
+                self.fits_mailbox(tx, mailbox, new, others=-1) and self.fits(tx, new.service, 0)
+            ):
+                mailbox.replace_spared(old, new, tx.now, tx)
 
     def check(self, tx: Transaction, arrivals: Iterable[tuple[Mailbox, Notification]]) -> None:
         """A replacement is always taken, since it brings the queue up to date and makes it no longer."""
@@ -80,7 +87,10 @@ class Quotas:
         if total + weight <= most:
             return True
         own = self._usage.by_service.get(service, (0, 0))[1] + tx.reserved.get(service, 0) + weight
-        if own > SMALL_SHARE * most or total + weight > OVERFLOW * most:
+        if own > SMALL_SHARE * most:
+            return False
+        total -= _excess((held for _, held in self._usage.by_service.values()), most)
+        if total + weight > OVERFLOW * most:
             return False
         return own + sum(n.weight for n in tx.accepted if n.service == service) <= SMALL_SHARE * most
 
@@ -106,6 +116,19 @@ def take_overflow(tx: Transaction, name: object, most: int, total: int, count_ow
     is_taken = _may_overflow(most, total, tx.shares[name])
     tx.shares[name] += is_taken
     return is_taken
+
+
+def _holdings(mailbox: Mailbox) -> Counter[str]:
+    """How many of its places each service takes."""
+    holdings = Counter[str]()
+    for n in mailbox.live.values():
+        holdings[n.charged_to] += n.content.places
+    return holdings
+
+
+def _excess(holdings: Iterable[int], most: int) -> int:
+    """How much the largest holder has beyond the cap."""
+    return max(0, max(holdings, default=0) - most)
 
 
 def _may_overflow(most: int, total: int, own: int) -> bool:

@@ -48,8 +48,8 @@ def copy(source: Sqlite, target: Postgres, copied: Callable[[str, int], None]) -
     target.write("INSERT INTO nodes (id) VALUES (0)")
     usage = {service: (0, weight) for service, weight in store.publications.reserved()}
     for n in store.notifications.live():
-        live, weight = usage.get(n.service, (0, 0))
-        usage[n.service] = live + bool(n.service), weight + n.weight
+        live, weight = usage.get(n.charged_to, (0, 0))
+        usage[n.charged_to] = live + bool(n.service), weight + n.weight
     target.write_many(
         "INSERT INTO usage VALUES (0, ?, ?, ?)", [(each, *sums) for each, sums in usage.items()]
     )

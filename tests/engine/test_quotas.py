@@ -205,3 +205,30 @@ def test_room_is_held_for_a_publication_whose_commit_was_said_to_fail():
     assert table.gateway.backend.usage.weight == 5
     table.wait(5)
     assert table.gateway.backend.usage.by_service == {}
+
+
+@pytest.mark.parametrize("cap", ["max_pending_per_subscriber", "max_pending"])
+def test_the_invalidations_that_a_service_is_owed_cost_it_alone(make_gateway, tmp_path, cap):
+    gateway = make_gateway(settings=Settings(**{cap: 20}), db=tmp_path / "db")
+    for fields in {"invalidate": "url"}, {"invalidate": "prefix"}, {"alert": Alert("hi")}:
+        last = gateway.send_all(Submission(subscriber="alice", url=f"{URL}{n}", **fields) for n in range(20))
+    gateway.restart()
+    other = Client(gateway.url, service="other")
+    assert [other.send("alice", f"http://b.test/{n}", invalidate="url").state for n in "ab"] == [
+        "pending"
+    ] * 2
+    refusal(other.send, "alice", "http://b.test/over-a-tenth", invalidate="url")
+    assert gateway.delete_matching("alice") == len(last)
+    refusal(gateway.send, "alice", URL, invalidate="url")
+
+
+@pytest.mark.parametrize("cap", ["max_pending_per_subscriber", "max_pending"])
+@pytest.mark.parametrize(("most", "second"), [(1, "replaced"), (2, "pending")])
+def test_a_pull_is_spared_only_if_there_is_room_for_both(make_gateway, site, cap, most, second):
+    gateway, url, sent = make_gateway(settings=Settings(**{cap: most})), site.page("slow", held=True), []
+    gateway.phone(network="packet")
+    for _ in range(3):
+        sent.append(gateway.send("alice", url, channel="pull"))
+        site.arrivals.get(timeout=10)
+    assert [gateway.status(each.id).state for each in sent] == ["replaced", second, "pending"]
+    assert sent[2].replaces == (sent[1].id if second == "replaced" else None)
