@@ -100,6 +100,7 @@ class Content(Struct, frozen=True, gc=False, omit_defaults=True, forbid_unknown_
     dlr_mask: int = 0  # With one, `callback_url` is Kannel's dlr-url.
     dated: int | None = None  # The `created` second that its initiator gave a service indication.
     series: int | None = None  # The number of the one that it is an occurrence of.
+    missed_at: int | None = None  # When that occurrence was due, if it was made only afterwards.
     withdraws: int | None = None  # The number in the ID that `remove_alert` gives.
 
     @property

@@ -35,6 +35,12 @@ class Place(NamedTuple):
             return cls(n.content.publication, *n.content.released)
         return cls(n.number, n.enters_at, n.sequence)
 
+    @classmethod
+    def on_time(cls, n: Notification) -> "Place":
+        """Where it would stand had the gateway missed no occurrence of a series."""
+        place, series, missed_at = cls.of(n), n.content.series, n.content.missed_at
+        return cls(series, missed_at, place.sequence) if series and missed_at else place
+
 
 class Publication(Struct, kw_only=True, forbid_unknown_fields=True):
     service: str
@@ -76,6 +82,8 @@ class Publication(Struct, kw_only=True, forbid_unknown_fields=True):
         """Whether that version is newer, although it entered a mailbox before this one's copy."""
         if other.number > self.as_of:
             return True
+        if self.content.missed_at:
+            return self.content.missed_at < other.due_at <= now
         # The system's clock can be put back, so times alone do not prove it.
         return other[1:] > (self.send_at, self.as_of) and other.due_at <= now and other.sequence > self.number
 

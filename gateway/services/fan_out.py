@@ -6,6 +6,7 @@ topic can pass a large one, a new publication gets its first slice in the transa
 
 A publication's place in the order is fixed when it falls due. Until it has been sent, any other version with
 its key that enters a mailbox is noted, so that the slice which comes later does not undo a newer one.
+The same goes for a series that is overdue, until it has made up the occurrence that it missed.
 """
 
 from collections.abc import Iterable, Iterator
@@ -13,6 +14,7 @@ from functools import partial
 
 from gateway.common.clock import Clock
 from gateway.core import topics
+from gateway.core.notification import Content
 from gateway.core.publication import Place, Publication, PublicationState
 from gateway.engine.batcher import Batcher, Job
 from gateway.engine.transaction import Needs, Transaction
@@ -31,6 +33,7 @@ class FanOut:
     def __init__(self, store: Store, clock: Clock, batcher: Batcher, quotas: Quotas) -> None:
         self._table, self._subscriptions = store.publications, store.subscriptions
         self._versions, self._batcher, self._quotas = store.versions, batcher, quotas
+        self._series = store.series
         self._next_topic = ""  # The first name that is still to have its turn. A broadcast's is "".
         self._job = Job(self._continue, self._needs)
         self._alarm = clock.alarm(lambda: batcher.schedule(self._job))
@@ -89,17 +92,25 @@ class FanOut:
     def note_versions(self, tx: Transaction) -> None:
         """Store the place of each version that has entered the queue beside a publication with its key."""
         start, tx.version_position = tx.version_position, len(tx.log)
+        if self._series.may_be_overdue(tx.now):
+            places = ((n, Place.on_time(n)) for kind, _, n in tx.log[start:] if kind == "queued" and n.key)
+            self._versions.put(
+                {
+                    (n.key, n.subscriber): place
+                    for n, place in places
+                    if n.key and self._series.is_overdue(n.key, place.due_at)
+                }
+            )
         if not self._table.may_be_active(tx.now):
             return
         entered = [(n.key, n) for kind, _, n in tx.log[start:] if kind == "queued" and n.key]
         if active := entered and self._table.active_topics({key for key, _ in entered}, tx.now):
             self._versions.put(
                 {
-                    (key, n.subscriber): Place.of(n)
+                    (key, n.subscriber): Place.on_time(n)
                     for key, n in entered
                     # One topic's publications are sent in order.
-                    if key in active
-                    and not (n.content.publication and active[key] == {n.content.topic or ""})
+                    if key in active and not (n.content.publication and active[key] == {_topic_of(n.content)})
                 }
             )
 
@@ -171,20 +182,26 @@ class FanOut:
         p.state = state
         self._table.put(p)
         if p.key:
-            self._forget_versions(p.key, tx)
+            self.forget_versions(p.key, tx)
 
-    def _forget_versions(self, key: str, tx: Transaction) -> None:
+    def forget_versions(self, key: str, tx: Transaction) -> None:
         if (
             not self._table.active_topics([key], tx.now)
+            and not self._series.is_overdue(key, tx.now)
             and self._versions.remove(key, _FORGOTTEN) == _FORGOTTEN
         ):
-            self._batcher.run_in_background(partial(self._forget_versions, key), Needs(name=PUBLICATIONS))
+            self._batcher.run_in_background(partial(self.forget_versions, key), Needs(name=PUBLICATIONS))
 
 
 def reserve(tx: Transaction, p: Publication, weight: int) -> None:
     """Set how much of the cap on pending a publication holds."""
     tx.reserved[p.service] = tx.reserved.get(p.service, 0) + weight - p.reserved
     p.reserved = weight
+
+
+def _topic_of(content: Content) -> str:
+    """As `active_topics` names it."""
+    return f" {content.publication}" if content.series else content.topic or ""
 
 
 def _needs_of(slices: Iterable[_Slice]) -> Needs:

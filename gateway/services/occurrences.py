@@ -3,9 +3,12 @@
 The next occurrence is always an ordinary scheduled notification or publication. So it counts towards the
 quotas, and enters the queue at its time and in its place among other versions, even after downtime. What
 was missed beyond it is not made up, except for the latest, and that only if the scheduled one is gone.
+It takes the place that it would have had, among the versions that `FanOut` has noted meanwhile.
 """
 
 from contextlib import suppress
+
+from msgspec import structs
 
 from gateway.common import urls
 from gateway.common.clock import Clock
@@ -22,7 +25,7 @@ from gateway.services.fan_out import PUBLICATIONS, FanOut
 from gateway.services.notifications import NotificationService
 from gateway.services.topics import TopicService
 from gateway.services.validation import check_prefix
-from gateway.store.notifications import Search, weigh
+from gateway.store.notifications import weigh
 from gateway.store.store import Store
 
 SLICE = 200  # Series in one batch.
@@ -64,7 +67,8 @@ class Occurrences:
         if s.has_token:
             self._check_rights(s)
         model = self._model(s, at)
-        model.ttl -= max(0, tx.now - at)
+        if at < tx.now:
+            model.ttl, model.content = model.ttl - (tx.now - at), structs.replace(model.content, missed_at=at)
         if s.subscriber is None:
             return self._topics.accept(tx, Publication.like(model, s.filter), max(at, tx.now)).number
         model.send_at = at
@@ -85,8 +89,17 @@ class Occurrences:
         if is_moved:
             s.occurrence, s.problem = self.make(tx, s, s.at), ""
 
-    def advance(self, tx: Transaction, s: Series) -> None:
-        """Go on from an occurrence that has fallen due. The caller stores the series."""
+    def advance(self, tx: Transaction, due: list[Series]) -> None:
+        """Go on from each one's occurrence that has fallen due, and store them."""
+        for s in due:
+            self._advance(tx, s)
+        self._table.put(due)
+        self.plan()
+        if not self._store.versions.is_empty():
+            for key in dict.fromkeys(s.key for s in due if s.key):
+                self._fan_out.forget_versions(key, tx)
+
+    def _advance(self, tx: Transaction, s: Series) -> None:
         try:
             read_repeat(s.recurrence.repeat)
             latest, following = s.recurrence.latest_by(tx.now, s.at), s.recurrence.first_after(tx.now)
@@ -112,10 +125,7 @@ class Occurrences:
 
     def _continue(self, tx: Transaction) -> None:
         if self._fan_out.release_due(tx):  # A late occurrence must come after those.
-            due = [s for s in self._table.due(tx.now, SLICE) if tx.has(needs_of(s))]
-            for s in due:
-                self.advance(tx, s)
-            self._table.put(due)
+            self.advance(tx, [s for s in self._table.due(tx.now, SLICE) if tx.has(needs_of(s))])
             self._table.prune(tx.now - self._settings.keep, SLICE)
         self.plan()
 
@@ -143,10 +153,7 @@ class Occurrences:
             return False
         if s.subscriber is None:
             p = self._store.publications.get(s.occurrence or 0, s.service)
-            if p and p.state != "deleted" and p.expires_at > tx.now:
-                return False
-            last = s.key and self._store.publications.last_like(Publication.like(model, s.filter))
-            return not (last and last.send_at > latest)
+            return not (p and p.state != "deleted" and p.expires_at > tx.now)
         mailbox, table = tx.mailbox(s.subscriber), self._store.notifications
         if s.occurrence in mailbox.live:
             return False
@@ -157,10 +164,9 @@ class Occurrences:
             return False
         if s.key is None:
             return True
-        stored, _ = table.search(
-            Search(service=None, subscriber=s.subscriber, key=s.key), tx.last_number + 1, 10
-        )
-        return not any(n.sequence and n.enters_at > latest for n in [*mailbox.with_key(s.key), *stored])
+        self._fan_out.note_versions(tx)
+        newest = self._store.versions.of(s.key, [s.subscriber]).get(s.subscriber)
+        return not (newest and latest < newest.due_at <= tx.now)
 
 
 def needs_of(s: Series) -> Needs:

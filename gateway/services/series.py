@@ -162,8 +162,7 @@ class SeriesService:
         if (s := self._get(service, id)) is None:
             raise NotFound("id: this service has no such series")
         if s.state == "active" and s.at <= tx.now:
-            self._occurrences.advance(tx, s)
-            self._save(s)
+            self._occurrences.advance(tx, [s])
         return s
 
     def _save(self, s: Series) -> SeriesRecord:

@@ -1,5 +1,6 @@
 """Series as rows, and how much each service has of them."""
 
+import math
 from collections.abc import Collection
 
 import attrs
@@ -9,7 +10,7 @@ from gateway.core.notification import Content
 from gateway.core.recurrence import Recurrence
 from gateway.core.series import Series
 from gateway.store.damage import check_agrees
-from gateway.store.engine import Engine, Row, as_array
+from gateway.store.engine import Engine, Row, as_array, indexable
 from gateway.store.notifications import checked
 
 SEARCH_STEP = 2000  # How many series one step of a search looks at.
@@ -26,15 +27,16 @@ class SeriesSearch:
     state: str | None = None
 
 
-@attrs.frozen
+@attrs.define
 class SeriesTable:
     _database: Engine
+    _quiet_until: float | None = None  # What `next_due` last found.
 
     def put(self, series: Collection[Series]) -> None:
         self._database.write_many(
-            "INSERT INTO series VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (number) DO UPDATE"
+            "INSERT INTO series VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (number) DO UPDATE"
             " SET topic = excluded.topic, state = excluded.state, at = excluded.at,"
-            " per_day = excluded.per_day, series = excluded.series",
+            " per_day = excluded.per_day, key = excluded.key, series = excluded.series",
             [(*_columns(s), _encode(s).decode()) for s in series],
         )
 
@@ -58,7 +60,23 @@ class SeriesTable:
 
     def next_due(self) -> int | None:
         row = self._database.one("SELECT min(at) FROM series WHERE state = 'active'")
-        return row[0] if row else None
+        at: int | None = row[0] if row else None
+        self._quiet_until = math.inf if at is None else at
+        return at
+
+    def may_be_overdue(self, now: int) -> bool:
+        """Every transaction asks, so the answer is kept. On a shared database each sweep renews it."""
+        if self._quiet_until is None:
+            self.next_due()
+        return now > (self._quiet_until or 0)
+
+    def is_overdue(self, key: str, now: int) -> bool:
+        """Whether one with that key was due before then, and has yet to make up what it has missed."""
+        query = "SELECT 1 FROM series WHERE state = 'active' AND key = ? AND at < ? LIMIT 1"
+        return self.may_be_overdue(now) and self._database.one(query, indexable(key), now) is not None
+
+    def rolled_back(self) -> None:
+        self._quiet_until = None
 
     def search(self, search: SeriesSearch, before: int, limit: int) -> tuple[list[Series], int | None]:
         """One bounded step of a search, newest first. Also returns the `before` of the next, if any."""
@@ -101,7 +119,7 @@ class SeriesTable:
 
     def _series(self, row: Row) -> Series:
         """A damaged one has no content and no further occurrence, so it ends when it next falls due."""
-        number, service, subscriber, topic, state, at, per_day, stored = row
+        number, service, subscriber, topic, state, at, per_day, _, stored = row
 
         def read(stored: str) -> Series:
             s = _decode(stored)
@@ -126,4 +144,5 @@ class SeriesTable:
 
 
 def _columns(s: Series) -> Row:
-    return s.number, s.service, s.subscriber or "", s.content.topic or "", s.state, s.at, s.per_day
+    key = s.key and indexable(s.key)
+    return s.number, s.service, s.subscriber or "", s.content.topic or "", s.state, s.at, s.per_day, key

@@ -70,6 +70,7 @@ class Store:
         self.database.roll_back()
         self.subscribers.rolled_back()
         self.publications.rolled_back()
+        self.series.rolled_back()
 
     def close(self) -> None:
         self.database.close()

@@ -174,14 +174,18 @@ class PublicationTable:
         self._quiet_until = None
 
     def active_topics(self, keys: Collection[str], now: int) -> dict[str, set[str]]:
-        """For each key, the topics in which one that may have that key is being sent or is due."""
+        """For each key, the topics in which one that may have that key is being sent or is due.
+
+        A series' occurrence may be out of its topic's order, so a space and its number stand for its topic.
+        """
+        topic = "CASE WHEN series IS NULL THEN topic ELSE ' ' || number END"
         among, starts = (
             f"key {self._database.is_among('text')}",
             as_array({key[:_KEY_LENGTH] for key in keys}),
         )
         query = (
-            f"SELECT key, topic FROM publications WHERE state = 'sending' AND {among} UNION"
-            f" SELECT key, topic FROM publications WHERE state = 'scheduled' AND {among} AND send_at <= ?"
+            f"SELECT key, {topic} FROM publications WHERE state = 'sending' AND {among} UNION"
+            f" SELECT key, {topic} FROM publications WHERE state = 'scheduled' AND {among} AND send_at <= ?"
         )
         found: dict[str, set[str]] = {}
         for start, topic in self._database.rows(query, starts, starts, now):

@@ -1,4 +1,4 @@
-"""The versions that have overtaken a publication, as rows."""
+"""The versions that have overtaken a publication or a series' occurrence, as rows."""
 
 from collections.abc import Iterable
 
@@ -27,6 +27,9 @@ class VersionTable:
         )
         rows = self._database.rows(query, indexable(key), as_array(subscribers))
         return {subscriber: Place(*place) for subscriber, *place in rows}
+
+    def is_empty(self) -> bool:
+        return self._database.one("SELECT 1 FROM latest_versions LIMIT 1") is None
 
     def remove(self, key: str, most: int) -> int:
         query = "SELECT key, subscriber FROM latest_versions WHERE key = ? LIMIT ?"

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from gateway.client import Client, GatewayError, Record, SeriesRecord, Submission
+from gateway.client import Alert, Client, GatewayError, Record, SeriesRecord, Submission
 from gateway.common import tokens
 from gateway.common.rates import Rate
 from gateway.common.times import DAY, from_datetime
@@ -96,6 +96,52 @@ def test_after_downtime_it_does_not_undo_a_later_version(start, send, back, ttl)
     gateway = start(f"2030-01-{back}T09:30Z")
     gateway.advance(0)
     assert gateway.phone().titles == ["No pill today"]
+
+
+SENDERS = {
+    "direct": lambda gateway, **fields: gateway.send("alice", URL, **fields),
+    "news": lambda gateway, **fields: gateway.publish("news", URL, **fields),
+    "other": lambda gateway, **fields: gateway.publish("other", URL, **fields),
+}
+
+
+@pytest.mark.parametrize("other", SENDERS)
+@pytest.mark.parametrize("series", ["direct", "news"])
+@pytest.mark.parametrize(
+    ("timing", "expected"),
+    [
+        ({"send_at": "2030-01-05T09:15Z"}, "Other"),
+        ({"send_at": "2030-01-05T08:45Z"}, "Pill"),
+        ({"repeat": "15 9 * * *", "ttl": "2h"}, "Other"),
+        ({"repeat": "45 8 * * *", "ttl": "2h"}, "Pill"),
+    ],
+    ids=["later", "earlier", "later series", "earlier series"],
+)
+@pytest.mark.sqlite_only
+def test_what_was_missed_takes_its_own_place_among_all_versions(start, series, other, timing, expected):
+    gateway = start()
+    for topic in "news", "other":
+        gateway.subscribe("alice", topic)
+    SENDERS[series](gateway, ttl="2h", **DAILY)
+    SENDERS[other](gateway, alert="Other", **timing)
+    gateway = start("2030-01-05T09:30Z")
+    gateway.advance(0)
+    assert gateway.phone().titles == [expected]
+
+
+def test_what_was_missed_goes_to_those_who_have_no_later_version_however_long_ago_that_was_scheduled(
+    start, send, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("gateway.services.occurrences.SLICE", 1)
+    gateway = start()
+    gateway.send("alice", URL, alert="No pill today", send_at="2030-01-05T09:15Z", ttl="1m")
+    gateway.send_all([Submission(subscriber="alice", url=URL, alert=Alert("Old"), ttl=1)] * 20)
+    gateway.send("bob", URL, ttl="2h", **DAILY)
+    send(gateway, URL, ttl="2h", **DAILY)
+    gateway = start("2030-01-05T09:30Z")
+    gateway.advance(0)
+    assert (gateway.phone().titles, gateway.phone("bob").titles) == ([], ["Pill"])
+    assert gateway.loop.call(gateway.daemon.gateway.store.versions.is_empty)
 
 
 def test_a_phone_that_was_off_gets_only_the_latest(start, send):

@@ -61,9 +61,11 @@ CREATE TABLE series (
     state      text NOT NULL,
     at         bigint NOT NULL,
     per_day    bigint NOT NULL,
+    key        text COLLATE "C",
     series     text NOT NULL
 );
 CREATE INDEX series_by_due_time ON series (at, number) WHERE state = 'active';
+CREATE INDEX series_by_key ON series (key, at) WHERE state = 'active' AND key IS NOT NULL;
 CREATE INDEX series_by_end ON series (at) WHERE state <> 'active';
 CREATE INDEX series_by_subscriber ON series (subscriber, number);
 

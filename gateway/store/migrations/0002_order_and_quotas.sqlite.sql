@@ -5,7 +5,8 @@ UPDATE publications SET key = substr(json_extract(publication, '$.key'), 1, 256)
 CREATE INDEX publications_sending_by_key ON publications (key, topic) WHERE state = 'sending';
 CREATE INDEX publications_scheduled_by_key ON publications (key, send_at, topic) WHERE state = 'scheduled';
 
--- The latest version to enter a mailbox while a publication with its key was still being sent.
+-- The latest version to enter a mailbox while a publication with its key was still being sent, or a
+-- series with its key was overdue.
 CREATE TABLE latest_versions (
     key        TEXT NOT NULL,  -- or the SHA-256 of a long one
     subscriber TEXT NOT NULL,
@@ -47,9 +48,11 @@ CREATE TABLE series (
     state      TEXT NOT NULL,
     at         INTEGER NOT NULL,  -- when its next occurrence is due, or when it ended
     per_day    INTEGER NOT NULL,
+    key        TEXT,  -- or the SHA-256 of a long one
     series     TEXT NOT NULL  -- JSON
 );
 CREATE INDEX series_by_due_time ON series (at, number) WHERE state = 'active';
+CREATE INDEX series_by_key ON series (key, at) WHERE state = 'active' AND key IS NOT NULL;
 CREATE INDEX series_by_end ON series (at) WHERE state <> 'active';
 CREATE INDEX series_by_subscriber ON series (subscriber, number);
 
