@@ -57,6 +57,7 @@ class Handset:
         self.cache = Cache(self._memory, self.model.cache)
         self.bookmarks = StoredDict(self._memory, "bookmarks", str)  # Titles by URL.
         self.listeners: list[Callable[[Event], None]] = []
+        self.announces_radio = True  # Whether listeners hear of each message and each state of the radio.
         self.pulls_received = 0
         self.runs_timers = True  # Cards' timers. Not in a phone that is on for one command only.
         self.on_applied: Callable[[air.Label], None] | None = None  # Far cheaper than a listener.
@@ -156,6 +157,10 @@ class Handset:
             # What changes memory is told only once it is stored, so that no alert signals twice.
             if event in ("radio", "air") and len(self._unannounced) == 1:
                 self._tell_listeners()
+
+    @property
+    def follows_radio(self) -> bool:
+        return self.announces_radio and bool(self.listeners)
 
     def flush(self) -> None:
         self._memory.commit()

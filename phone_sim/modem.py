@@ -38,6 +38,10 @@ class ModemListener(Protocol):
 
     def announce(self, event: str, **fields: object) -> None: ...
 
+    @property
+    def follows_radio(self) -> bool:
+        """Whether the events `air` and `radio` are wanted."""
+
     def flush(self) -> None: ...
 
 
@@ -251,9 +255,12 @@ class Modem:
         self.in_gap = False
         if state != self.state:
             self.state = state
-            self._owner.announce("radio", state=state, reason=reason)
+            if self._owner.follows_radio:
+                self._owner.announce("radio", state=state, reason=reason)
 
     def _note(self, direction: str, bearer: str, payload: bytes, in_session: bool = False) -> None:
+        if not self._owner.follows_radio:
+            return
         self._owner.announce(
             "air",
             bearer=bearer,

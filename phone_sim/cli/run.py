@@ -1,5 +1,6 @@
 """Running scenarios. The lab is imported only once one of these commands is chosen."""
 
+import time
 from pathlib import Path
 
 import click
@@ -10,6 +11,7 @@ from gateway.common.errors import Invalid
 from phone_sim.cli.options import phone_options
 from phone_sim.errors import PhoneError
 
+_REDRAW_EVERY = 0.2  # Seconds.
 _SWITCHES = {
     "trace": "Write trace.jsonl.",
     "pcap": "Write air.pcap.",
@@ -35,7 +37,10 @@ _SWITCHES = {
 @click.option("--seeds", type=int, metavar="N", help="Run with this many seeds, for confidence intervals.")
 @click.option("--once", is_flag=True, help="Ignore the file's [sweep].")
 @click.option(
-    "--jobs", type=click.IntRange(1, 1024), metavar="N", help="Runs at a time.  [default: all cores]"
+    "--jobs",
+    type=click.IntRange(1, 1024),
+    metavar="N",
+    help="Processes to share the work.  [default: all cores]",
 )
 @phone_options.listing("json")
 def run(
@@ -57,7 +62,7 @@ def run(
     from rich import progress
     from rich.console import Console
 
-    from phone_sim.lab.scenarios import files, labels, plan, study, terminal
+    from phone_sim.lab.scenarios import files, labels, plan, study, terminal, workers
 
     _refuse_phone_options()
     flags = {"seed": seed, "sweep.seeds": seeds, **{f"output.{key}": on for key, on in switches.items()}}
@@ -72,14 +77,21 @@ def run(
     for caution in planned.cautions:
         click.echo(f"Warning: {printable(caution)}", err=True)
     parts = *progress.Progress.get_default_columns(), progress.TimeElapsedColumn()
-    with progress.Progress(*parts, console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        task = bar.add_task(f"{planned.runs} runs" if planned.runs > 1 else "Running", total=planned.runs)
+    # It draws only when told, since a process with a second thread cannot fork its workers.
+    with progress.Progress(
+        *parts, console=errors, transient=True, auto_refresh=False, disable=not errors.is_terminal
+    ) as bar:
+        task = bar.add_task(f"{planned.runs} runs" if planned.runs > 1 else "Running", total=1)
+        shown_at = 0.0
 
         def show(done: float) -> None:
-            bar.update(task, completed=done, description="Finishing" if done == planned.runs else None)
+            nonlocal shown_at
+            if done == 1 or time.monotonic() > shown_at + _REDRAW_EVERY:
+                shown_at = time.monotonic()
+                bar.update(task, completed=done, description="Finishing" if done == 1 else None, refresh=True)
 
         try:
-            result = study.conduct(planned, folder, jobs or study.cores(), show)
+            result = study.conduct(planned, folder, jobs or workers.cores(), show)
         except OSError as error:
             raise PhoneError(f"cannot write {error.filename or folder}: {error.strerror}") from None
     if wants_json():

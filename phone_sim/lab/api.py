@@ -4,13 +4,14 @@ import os
 import warnings
 from collections.abc import Iterable, Mapping
 from concurrent.futures import Executor
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
 import attrs
 
 from gateway.common.errors import Invalid
-from phone_sim.lab.scenarios import files, keys, plan, spelling, study
+from phone_sim.lab.scenarios import files, keys, plan, spelling, study, workers
 
 __all__ = ["Invalid", "Result", "run"]
 
@@ -31,16 +32,20 @@ def run(
     sweep: Mapping[str, Iterable[Any]] | None = None,
     seeds: int | None = None,
     out: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
     executor: Executor | None = None,
     once: bool = False,
 ) -> Result:
     """Run a built-in scenario, a file, or a mapping of the same shape, as `phone-sim run` would.
 
     `set` and `sweep` are by dotted key, and `once` ignores the scenario's own sweep. Files are written only
-    if `out` names a folder. Runs take turns in this process, unless an `executor` is given.
+    if `out` names a folder. The work goes to `executor`, or else to `jobs` processes, by default one for each
+    core. Without an `executor`, a policy that is given as a class runs in this process.
 
     A mistake in the scenario raises `Invalid` before anything runs.
     """
+    if jobs is not None and (not isinstance(jobs, Integral) or jobs < 1):
+        raise Invalid("jobs: must be a whole number, at least 1; leave it out for all cores")
     sets = list(keys.flattened(spelling.plain(set or {})))
     if seeds is not None:
         sets.append(("sweep.seeds", spelling.plain(seeds)))
@@ -51,5 +56,8 @@ def run(
         planned = plan.from_file(os.fspath(scenario), sets, sweeps, once=once)
     for caution in planned.cautions:
         warnings.warn(caution, stacklevel=2)
-    result = study.conduct(planned, None if out is None else Path(out), executor=executor)
+    if any(isinstance(point.scenario.gateway.policy, type) for point in planned.points):
+        jobs = 1  # Another process may have no way to import it, and its caller may be watching it.
+    folder = None if out is None else Path(out)
+    result = study.conduct(planned, folder, jobs or workers.cores(), executor=executor)
     return Result(files.summary(result), files.run_rows(result))

@@ -5,6 +5,7 @@ falls to a member chosen evenly. So a population costs one timer and one generat
 """
 
 import itertools
+import math
 from collections import OrderedDict
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from random import Random
@@ -18,74 +19,82 @@ from phone_sim.handset import Handset
 T = TypeVar("T")
 
 
-class Arrivals:
-    """Calls `arrive` with a member's index. The draws depend on nothing that `arrive` does."""
+class Schedule(Generic[T]):
+    """Calls `happen` with each item at its time. `items` are in order of time, and need not end."""
 
-    def __init__(
-        self, clock: Clock, random: Random, members: int, per_hour: float, arrive: Callable[[int], object]
-    ) -> None:
-        self._clock, self._random, self._members, self._arrive = clock, random, members, arrive
-        self._rate = members * per_hour / HOUR
-        self._next, self._resolution = 0.0, 1
+    def __init__(self, clock: Clock, items: Iterable[tuple[int, T]], happen: Callable[[T], object]) -> None:
+        self._clock, self._items, self._happen = clock, iter(items), happen
+        self._due: int | None = None
+        self._next: T
+        self._resolution = 1
         self._alarm = clock.alarm(self._ring)
 
     def start(self, resolution: int = 1) -> None:
         """Times are rounded down to a multiple of `resolution`."""
-        if self._rate:
-            self._next, self._resolution = self._clock.now() + self._gap(), resolution
-            self._alarm.set(self._due)
+        self._resolution = resolution
+        self._advance()
+        self._alarm.set(self._due)
+
+    def stop(self) -> None:
+        self._alarm.set(None)
+
+    def _advance(self) -> None:
+        if item := next(self._items, None):
+            self._due, self._next = item[0] - item[0] % self._resolution, item[1]
+        else:
+            self._due = None
+
+    def _ring(self) -> None:
+        now = self._clock.now()
+        while self._due is not None and self._due <= now:
+            item = self._next
+            self._advance()
+            self._happen(item)
+        self._alarm.set(self._due)
+
+
+class Arrivals(Schedule[int]):
+    """Calls `arrive` with a member's index in `own`. The draws depend on neither of those."""
+
+    def __init__(
+        self,
+        clock: Clock,
+        random: Random,
+        members: int,
+        own: range,
+        per_hour: float,
+        arrive: Callable[[int], object],
+    ) -> None:
+        super().__init__(clock, (), arrive)
+        self._random, self._members, self._own, self._rate = random, members, own, members * per_hour / HOUR
+
+    def start(self, resolution: int = 1) -> None:
+        if self._rate and self._own:
+            self._items = self._draw(self._clock.now())
+        super().start(resolution)
 
     def restart(self, random: Random) -> None:
         """Go on with other draws. The process has no memory, so that changes nothing about it."""
         self._random = random
         self.start(self._resolution)
 
-    def stop(self) -> None:
-        self._alarm.set(None)
-
-    @property
-    def _due(self) -> int:
-        return int(self._next) // self._resolution * self._resolution
-
-    def _gap(self) -> float:
-        return min(self._random.expovariate(self._rate), END_OF_TIME)  # A tiny rate can give infinity.
-
-    def _ring(self) -> None:
-        now = self._clock.now()
-        while (due := self._due) <= now:
-            self._next += self._gap()
-            self._arrive(self._random.randrange(self._members))
-        self._alarm.set(due)
-
-
-class Schedule(Generic[T]):
-    """Calls `happen` with each item at its time. `items` are in order of time, and need not end."""
-
-    def __init__(self, clock: Clock, items: Iterable[tuple[int, T]], happen: Callable[[T], object]) -> None:
-        self._clock, self._items, self._happen = clock, iter(items), happen
-        self._next: tuple[int, T] | None = None
-        self._resolution = 1
-        self._alarm = clock.alarm(self._ring)
-
-    def start(self, resolution: int = 1) -> None:
-        """Times are rounded down to a multiple of `resolution`."""
-        self._next, self._resolution = next(self._items, None), resolution
-        self._alarm.set(self._due)
-
-    def stop(self) -> None:
-        self._alarm.set(None)
-
-    @property
-    def _due(self) -> int | None:
-        return None if self._next is None else self._next[0] // self._resolution * self._resolution
-
-    def _ring(self) -> None:
-        now = self._clock.now()
-        while (due := self._due) is not None and due <= now:
-            assert self._next
-            item, self._next = self._next[1], next(self._items, None)
-            self._happen(item)
-        self._alarm.set(due)
+    def _draw(self, since: int) -> Iterator[tuple[int, int]]:
+        # Most draws may be for others' members, and `expovariate` and `randrange` take three times as long.
+        uniform, bits, log, rate = self._random.random, self._random.getrandbits, math.log, self._rate
+        members, width, first, end = (
+            self._members,
+            self._members.bit_length(),
+            self._own.start,
+            self._own.stop,
+        )
+        following = since - log(1.0 - uniform()) / rate
+        while following < END_OF_TIME:
+            at = following
+            following -= log(1.0 - uniform()) / rate
+            while (member := bits(width)) >= members:
+                pass
+            if first <= member < end:
+                yield int(at), member - first
 
 
 def periodic(phases: Sequence[int], period: int, since: int) -> Iterator[tuple[int, int]]:
@@ -106,10 +115,17 @@ class RandomSessions:
         random: Random,
         sessions_per_hour: float,
         session_length: int | None,
+        *,
+        first: int = 0,
+        among: int | None = None,
     ) -> None:
-        """A user hangs up `session_length` after the session opens. With None, it is left to the gateway."""
+        """A user hangs up `session_length` after the session opens. With None, it is left to the gateway.
+
+        `phones` may be a slice, from the index `first`, of a population of `among`.
+        """
         self._clock, self._phones, self._length = clock, phones, session_length
-        self._arrivals = Arrivals(clock, random, len(phones), sessions_per_hour, self._open)
+        own = range(first, first + len(phones))
+        self._arrivals = Arrivals(clock, random, among or len(phones), own, sessions_per_hour, self._open)
         self._leaving: OrderedDict[Handset, int] = OrderedDict()  # Soonest first, as all stay equally long.
         self._alarm = clock.alarm(self._hang_up)
         self.opened = 0

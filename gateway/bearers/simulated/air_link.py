@@ -20,7 +20,7 @@ from gateway.wire.errors import WireError
 SILENCE_LIMIT = 5.0  # Real seconds that a link may take to answer a sync frame.
 ATTACH_LIMIT = 60.0  # Real seconds that a link may take to attach its first phone.
 MOST_EMPTY_LINKS = 512  # Those that have yet to, and those whose phones have all gone.
-MOST_PHONES = 250_000  # On one link.
+MOST_PHONES = 250_000  # On one link that is a socket.
 MOST_SYNCS = 1024  # From one link, unanswered.
 
 _BURST = 1000  # Frames that a link may send before it waits for the gateway to catch up.
@@ -193,7 +193,7 @@ class AirLink(protocol.Protocol):
 
     def _attach(self, frame: air.Attach) -> None:
         self._switch_off(frame.phone)
-        if len(self._phones) >= MOST_PHONES:
+        if self._guarded and len(self._phones) >= MOST_PHONES:
             self._send(air.Detach(frame.phone, f"one air link carries at most {MOST_PHONES:,} phones"))
         elif self._admit(frame):
             self._stop_expecting()  # First, so that the link which this empties does not push us out.

@@ -34,7 +34,7 @@ _MOST_MODELS = 1024
 Landing = Callable[[], str | None]  # Hands a message over, or says why nothing is there to take it.
 
 
-class Message(Struct, gc=False):
+class Message(Struct):
     bearer: Bearer
     direction: str
     land: Landing

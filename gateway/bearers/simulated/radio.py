@@ -36,7 +36,7 @@ _ENDED = "its session had ended"
 ABSENT = "the phone was off or out of coverage"
 
 
-@attrs.frozen
+@attrs.define
 class RadioContext:
     """What every radio needs."""
 

@@ -1,22 +1,28 @@
 """The files that a study leaves behind."""
 
 import csv
+import shutil
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import msgspec
 
 from gateway import __version__
 from gateway.common.errors import Invalid
+from gateway.wire import pcap
 from phone_sim.lab.scenarios import conclusions, keys
 from phone_sim.lab.scenarios.labels import builtins, spelled
+from phone_sim.lab.scenarios.records import COLUMNS
 from phone_sim.lab.scenarios.results import STATES, Study, Summary
 
 TRACE, PCAP, NOTIFICATIONS = "trace.jsonl", "air.pcap", "notifications.csv"
 SUMMARY, RUNS, REPORT = "summary.json", "runs.csv", "report.html"
 NAMES = (SUMMARY, REPORT, RUNS, NOTIFICATIONS, TRACE, PCAP)
+HEADERS = {TRACE: b"", PCAP: pcap.file_header(), NOTIFICATIONS: ",".join(COLUMNS).encode() + b"\r\n"}
+PARTS = ".phone-sim-parts"  # A folder for what the parts of a run write, until it is merged.
 
 _MARK = ".phone-sim-run"
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", " ")
@@ -34,6 +40,7 @@ def prepare(folder: Path) -> None:
     if old and not (folder / _MARK).exists():
         raise Invalid(f"--out: {old[0]} is not from an earlier run, and would be lost; choose another folder")
     (folder / _MARK).touch()
+    discard_parts(folder)
     for path in old:
         path.unlink()
     for place in (*runs, folder / "runs") if runs else ():
@@ -41,11 +48,14 @@ def prepare(folder: Path) -> None:
             place.rmdir()
 
 
-def write_csv(path: Path, header: Iterable[str], rows: Iterable[Iterable[object]]) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(_as_text(header))
-        writer.writerows(map(_as_text, rows))
+def discard_parts(folder: Path) -> None:
+    shutil.rmtree(folder / PARTS, ignore_errors=True)
+
+
+def csv_lines(rows: Iterable[Iterable[object]]) -> list[bytes]:
+    lines: list[str] = []
+    csv.writer(SimpleNamespace(write=lines.append)).writerows(map(_as_text, rows))
+    return list(map(str.encode, lines))
 
 
 def _as_text(row: Iterable[object]) -> list[object]:
@@ -84,7 +94,7 @@ def run_rows(study: Study) -> list[dict[str, Any]]:
 
 def write_runs(path: Path, study: Study) -> None:
     rows = run_rows(study)
-    write_csv(path, rows[0], (row.values() for row in rows))
+    path.write_bytes(b"".join(csv_lines([rows[0], *(row.values() for row in rows)])))
 
 
 def summary(study: Study) -> dict[str, Any]:

@@ -11,11 +11,11 @@ from typing import Any
 
 from msgspec import structs
 
-from gateway.common.times import SECOND
 from gateway.core.changes import Changes
 from gateway.core.notification import Content, Notification
 from gateway.engine.transaction import Transaction
 from gateway.wire.air import Label
+from phone_sim.lab.scenarios.depth import Depth
 from phone_sim.lab.scenarios.freshness import Integrals
 from phone_sim.lab.scenarios.records import (
     COLUMNS,
@@ -36,18 +36,19 @@ DATABASE_ID = "lab"  # Notifications are lab-1, lab-2 and so on, which no spread
 
 
 class Measurements:
-    def __init__(self, testbed: VirtualTestbed, start: int) -> None:
-        """`start` is when the window will open."""
+    def __init__(self, testbed: VirtualTestbed, start: int, letter: str) -> None:
+        """`start` is when the window will open. `letter` is that of the part, for its IDs."""
         self.flows: list[Flow] = []
         self.start = start
         self.live = 0  # Scheduled or pending.
         self.owed = 0  # Invalidations that the gateway has queued for itself.
-        self.pending = self.peak_pending = 0
+        self.pending = 0
+        self.depth = Depth(start, 0)
         self.unfinished = 0  # Of those that are measured, as is the next.
         self.awaited: Counter[str] = Counter()  # By subscriber, once the window has closed.
         self._testbed, self._measured = testbed, 0
-        self._notifications = Records(DATABASE_ID, self.flows)
-        self._polled, self._polled_count = Records("poll", self.flows, are_polled=True), 0
+        self._notifications = Records(DATABASE_ID + letter, self.flows)
+        self._polled, self._polled_count = Records("poll" + letter, self.flows, are_polled=True), 0
         testbed.gateway.phases.observer = self._note
 
     def add(self, flow: Flow) -> Flow:
@@ -56,7 +57,7 @@ class Measurements:
         return flow
 
     def open_window(self) -> None:
-        self._measured, self.peak_pending = MEASURED, self.pending
+        self._measured, self.depth = MEASURED, Depth(self.start, self.pending)
         for flow in self.flows:
             if flow.freshness:
                 flow.freshness.open_window()
@@ -64,16 +65,20 @@ class Measurements:
     def close_window(self) -> list[Integrals]:
         """One for each flow."""
         self._measured, now = 0, self._testbed.timeline.now - self.start
+        self.depth.end_instant()
         for records in self._notifications, self._polled:
             self.awaited.update(records.phone_of(number).subscriber for number in records.unfinished())
         return [flow.freshness.integrals(now) if flow.freshness else Integrals() for flow in self.flows]
 
     @property
-    def age(self) -> float | None:
-        """The mean age of information now, in seconds."""
-        now, aged = self._testbed.timeline.now - self.start, [f.freshness for f in self.flows if f.freshness]
-        members = sum(len(each.held) for each in aged)
-        return sum(each.total_age(now) for each in aged) / members / SECOND if members else None
+    def total_age(self) -> int:
+        """The ages of information now, summed over `members`."""
+        now = self._testbed.timeline.now - self.start
+        return sum(flow.freshness.total_age(now) for flow in self.flows if flow.freshness)
+
+    @property
+    def members(self) -> int:
+        return sum(len(flow.freshness.held) for flow in self.flows if flow.freshness)
 
     def tallies(self) -> list[Tally]:
         """One for each flow."""
@@ -137,8 +142,8 @@ class Measurements:
                 records.flags[number] |= FETCHED
                 if freshness := records.flow_of(number).freshness:
                     records.version[number] = self.start + freshness.latest[records.member[number]]
-        if self._measured and self.pending > self.peak_pending:
-            self.peak_pending = self.pending
+        if self._measured and changes.log:
+            self.depth.note(self._testbed.timeline.now, self.pending)
 
     # Updates that wait at the origin for a poll.
 

@@ -10,6 +10,7 @@ from twisted.internet import defer
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
+from gateway.bearers.simulated.impairment import draws
 from gateway.common import urls
 from gateway.common.clock import Alarm
 from gateway.common.times import to_datetime
@@ -56,17 +57,19 @@ class Poller:
         self,
         flow: Flow,
         traffic: Traffic,
-        random: Random,
+        phases: Random,
+        retries: str,
         measurements: Measurements,
         origin: OriginServer,
         calls: PollCalls,
         spent: Spent,
     ) -> None:
+        """`retries` names the streams, one for each phone, that give the phases after failures."""
         assert flow.freshness
         self._flow, self._measurements, self._origin = flow, measurements, origin
         self._freshness, self._calls, self._spent = flow.freshness, calls, spent
         self._is_conditional, self._period = traffic.poll_conditional, traffic.poll_period
-        self._clock, self._random = flow.phones[0].link.clock, random
+        self._clock, self._phases, self._retries = flow.phones[0].link.clock, phases, retries
         self._alarms: dict[int, Alarm] = {}  # By the index of their phone.
         self._resolution: int | None = None  # None unless it is running.
         self.turns = 0
@@ -85,7 +88,7 @@ class Poller:
     def start(self, resolution: int) -> None:
         self._resolution, now = resolution, self._clock.now()
         for index in range(len(self._members)):
-            phase = self._measurements.start + int(self._random.random() * self._period)
+            phase = self._measurements.start + int(self._phases.random() * self._period)
             if self._members[index]:
                 self._plan(index, now + (phase - now) % self._period)
 
@@ -112,7 +115,7 @@ class Poller:
             for member in self._members[index]:
                 await self._get(phone, member)
         except PhoneError:
-            due += int((self._random.random() - 0.5) * period)
+            due += int((draws(f"{self._retries} {phone.subscriber}", due)[0] - 0.5) * period)
         self._calls.leave(phone)
         missed = max(0, (self._clock.now() - due) // period)  # A turn that comes during a poll is skipped.
         self._plan(index, due + (missed + 1) * period)

@@ -35,13 +35,6 @@ class Prepared(Struct, frozen=True, kw_only=True):
     policy: PolicySource | None
     wakes_phones: bool
 
-    @property
-    def phones_interact(self) -> bool:
-        """Whether what one phone is sent can delay another."""
-        scenario = self.scenario
-        networks = [scenario.network_with_cells, *(step.network for step in scenario.steps if step.network)]
-        return self.policy is not None or any(each.cells or each.sms_per_second for each in networks)
-
 
 class Preparer:
     """Reads each file once, however many points of a sweep name it."""

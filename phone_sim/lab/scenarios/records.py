@@ -5,8 +5,9 @@ by the notification's number.
 """
 
 from array import array
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterator, MutableSequence, Sequence
+from functools import partial
 
 import attrs
 
@@ -54,7 +55,9 @@ class Flow:
 @attrs.define
 class Tally:
     states: Counter[int] = attrs.Factory(Counter)
-    latencies: dict[str, list[int]] = attrs.Factory(dict)  # By bearer, in milliseconds.
+    latencies: defaultdict[str, MutableSequence[int]] = attrs.Factory(  # By bearer, in milliseconds.
+        lambda: defaultdict(partial(array, "q"))
+    )
 
 
 class Records:
@@ -93,7 +96,7 @@ class Records:
                 tally.states[state] += 1
                 if arrived:
                     bearer = _bearer(self._flows[index - 1], flags, arrived)
-                    tally.latencies.setdefault(bearer, []).append(arrived - queued)
+                    tally.latencies[bearer].append(arrived - queued)
 
     def rows(self, start: int) -> Iterator[tuple[object, ...]]:
         """As `COLUMNS` names them, with times in seconds from `start`."""

@@ -1,4 +1,4 @@
-"""One run: build the gateway and the phones, run them through the window, and work out the figures.
+"""One run, or one part of it: build the gateway and the phones, and measure them through the window.
 
     warm-up  |  the window, from time 0 to `duration`  |  until the window's notifications have ended
 
@@ -7,11 +7,13 @@ what is submitted inside it. Age, calls, airtime and energy are those of the tim
 """
 
 import gc
+import itertools
+import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 from msgspec import structs
 from twisted.logger import LogLevel, formatEvent, globalLogPublisher
@@ -20,23 +22,24 @@ from gateway.common.times import MINUTE, SECOND
 from gateway.core.changes import Changes
 from gateway.store.sqlite import Sqlite
 from gateway.store.store import Store
-from gateway.wire import pcap
 from phone_sim.handset import Handset
-from phone_sim.lab.scenarios import costs, figures, files, statistics
+from phone_sim.lab.scenarios import costs, figures, files
+from phone_sim.lab.scenarios.figures import Measured, PartResult
 from phone_sim.lab.scenarios.measurements import DATABASE_ID, Measurements
-from phone_sim.lab.scenarios.observers import Sampler, Tracer
+from phone_sim.lab.scenarios.merging import BLOCK, RecordFile
+from phone_sim.lab.scenarios.observers import Capture, Sampler, Tracer
 from phone_sim.lab.scenarios.origin import OriginServer
-from phone_sim.lab.scenarios.prepared import Prepared
+from phone_sim.lab.scenarios.parts import Part
 from phone_sim.lab.scenarios.records import COLUMNS
-from phone_sim.lab.scenarios.results import BEARERS, Check, Figures, Outcomes, Run, Series, Summary
-from phone_sim.lab.scenarios.scenario import LONGEST, Population, traffic_name
+from phone_sim.lab.scenarios.results import BEARERS
+from phone_sim.lab.scenarios.scenario import LONGEST, Population
 from phone_sim.lab.scenarios.script import Script
 from phone_sim.lab.scenarios.steady_state import LEAST_BUDGET, MOST_WINDOWS
 from phone_sim.lab.scenarios.workload import Workload
 from phone_sim.lab.testbed import VirtualTestbed
+from phone_sim.lab.virtual import Timeline
 
 _PROGRESS_STEPS = 500
-_BUFFER = 2**18
 _ATTACHING = 1000  # Phones that are switched on together.
 _ONE_AT_A_TIME = threading.Lock()  # A run sets the garbage collector and reads the log, which threads share.
 
@@ -49,61 +52,70 @@ class _NullStore(Store):
 
 
 def simulate(
-    prepared: Prepared,
-    seed: int,
-    folder: Path | None = None,
-    progress: Callable[[float], object] | None = None,
-) -> Run:
-    """`folder` gets the files that the scenario asks for. `progress` is told what share is done."""
-    output = prepared.scenario.output
-    with _ONE_AT_A_TIME, ExitStack() as stack:
-        trace, capture = (
-            stack.enter_context((folder / name).open("wb", _BUFFER)) if folder and is_wanted else None
-            for name, is_wanted in ((files.TRACE, output.trace), (files.PCAP, output.pcap))
-        )
-        stack.enter_context(_raising_logged_failures())
-        stack.enter_context(_rare_collections())
-        simulation = _Simulation(prepared, seed, trace, capture)
-        stack.callback(simulation.testbed.gateway.store.close)
-        stack.callback(simulation.testbed.gateway.backend.stop)
-        gc.freeze()
-        run = simulation.run(progress or (lambda _: None))
-    if folder and output.notifications:
-        files.write_csv(folder / files.NOTIFICATIONS, COLUMNS, simulation.measurements.rows())
-    return run
+    part: Part, seed: int, paths: Mapping[str, Path], progress: Callable[[float], object]
+) -> PartResult:
+    """`paths` are the files to write, by their usual names. `progress` is told what share is done."""
+    with _ONE_AT_A_TIME, _rare_collections(), _raising_logged_failures(), ExitStack() as stack:
+        outputs = {
+            name: RecordFile(
+                stack.enter_context(path.open("wb")), files.HEADERS[name], is_share=part.count > 1
+            )
+            for name, path in paths.items()
+        }
+        return _Simulation(part, seed, outputs).run(progress)
 
 
 class _Simulation:
-    def __init__(
-        self, prepared: Prepared, seed: int, trace: BinaryIO | None, capture: BinaryIO | None
-    ) -> None:
-        self._prepared, self._seed, scenario = prepared, seed, prepared.scenario
+    def __init__(self, part: Part, seed: int, outputs: Mapping[str, RecordFile]) -> None:
+        self._part, self._seed, self._outputs = part, seed, outputs
+        self._prepared = prepared = part.prepared
+        scenario = prepared.scenario
         store = Store if scenario.steps else _NullStore
         self.testbed = testbed = VirtualTestbed(
             scenario.gateway.settings(prepared.policy and structs.replace(prepared.policy, seed=seed)),
-            open_store=lambda: store(Sqlite(":memory:"), id=DATABASE_ID),
+            open_store=lambda: store(Sqlite(":memory:"), id=DATABASE_ID + part.letter),
             start=prepared.start - prepared.warm_up,
             coalesce=scenario.gateway.coalesce,
         )
-        testbed.gateway.backend.may_delay_commits = False
-        testbed.gateway.air.network.configure(structs.replace(scenario.network_with_cells, seed=seed))
-        if capture:
-            capture.write(pcap.file_header())
-            testbed.gateway.trace.capture = capture.write  # type: ignore[assignment]
-        self.measurements = Measurements(testbed, prepared.start)
+        gateway = testbed.gateway
+        gateway.backend.may_delay_commits = False
+        # A capture tells phones and sessions apart by these, so the parts take turns at them.
+        gateway.air.context.serials = itertools.count(1 + part.index, part.count)
+        gateway.air.network.configure(structs.replace(scenario.network_with_cells, seed=seed))
+        self._capture = Capture(testbed.timeline, outputs[files.PCAP]) if files.PCAP in outputs else None
+        gateway.trace.capture = self._capture.add if self._capture else None
+        self.measurements = Measurements(testbed, prepared.start, part.letter)
         self._origin = OriginServer(testbed, scenario.origin_latency)
         self._power = scenario.energy.power if scenario.energy else None
         self._costs = costs.Costs(testbed.timeline, prepared.subscribers, self._power)
-        testbed.serve, testbed.gateway.air.network.activity = self._origin.serve, self._costs
-        self._tracer = Tracer(testbed, prepared.start, trace)
-        if not prepared.warm_up:  # Then the phones' first messages count.
+        testbed.serve, gateway.air.network.activity = self._origin.serve, self._costs
+        self._tracer = Tracer(testbed, prepared.start, outputs.get(files.TRACE), is_whole=part.count == 1)
+
+    def run(self, progress: Callable[[float], object]) -> PartResult:
+        try:
+            with _interrupting_between_calls(self.testbed.timeline):
+                self._set_up()
+                result = self._measure(progress)
+        finally:
+            self.testbed.gateway.backend.stop()
+            self.testbed.gateway.store.close()
+        if self._capture:
+            self._capture.flush()
+        if table := self._outputs.get(files.NOTIFICATIONS):
+            rows, queued = self.measurements.rows(), COLUMNS.index("queued")
+            while block := list(itertools.islice(rows, BLOCK)):
+                table.write([round(row[queued] * SECOND) for row in block], files.csv_lines(block))
+        return result
+
+    def _set_up(self) -> None:
+        if not self._prepared.warm_up:  # Then the phones' first messages count.
             self._open_window()
-        self._phones = {each.name: self._populate(each) for each in scenario.phones}
+        self._phones = {each.name: self._populate(each) for each in self._prepared.scenario.phones}
         self._workload = Workload(
-            prepared, seed, testbed, self._phones, self.measurements, self._origin, self._costs
+            self._part, self._seed, self.testbed, self._phones, self.measurements, self._origin, self._costs
         )
 
-    def run(self, progress: Callable[[float], object]) -> Run:
+    def _measure(self, progress: Callable[[float], object]) -> PartResult:
         prepared, timeline, workload = self._prepared, self.testbed.timeline, self._workload
         whole = prepared.warm_up + prepared.duration
 
@@ -127,7 +139,7 @@ class _Simulation:
         run_to(prepared.start + prepared.duration)
         duration = timeline.now - prepared.start
         if prepared.duration:
-            series = sampler.stop()
+            samples = sampler.stop()
             self._close_window()
             was_cut_short = self._cool_down()
             ended = timeline.now - prepared.start
@@ -135,14 +147,28 @@ class _Simulation:
         else:  # A script alone is measured to its very end.
             # A few stragglers with a long TTL must not squeeze the rest of the run out of the plots.
             self._drain(until=timeline.now + max(duration, MINUTE))
-            series, was_cut_short = sampler.stop(), False
+            samples, was_cut_short = sampler.stop(), False
             self._drain()
             ended = timeline.now - prepared.start
             self._finish()
             timeline.run_for(self._power.tail_length if self._power else 0)
             self._close_window()
         self._check_policy()
-        return self._result(duration, ended, series, script.checks, was_cut_short)
+        self._tracer.flush()
+        flows = zip(self.measurements.flows, self.measurements.tallies(), self._integrals, strict=True)
+        return PartResult(
+            flows=[Measured(flow.name, flow.population, tally, sums) for flow, tally, sums in flows],
+            spent=self._spent,
+            air={name: self._air_after[name].since(self._air_before[name]) for name in BEARERS},
+            depth=self.measurements.depth,
+            samples=samples,
+            duration=duration,
+            measured_for=self._length,
+            ended=ended,
+            checks=script.checks,
+            events=self._tracer.events,
+            was_cut_short=was_cut_short,
+        )
 
     def _check_policy(self) -> None:
         """A daemon lets the default decide when a policy fails. The figures would then be of neither."""
@@ -179,7 +205,7 @@ class _Simulation:
     def _cool_down(self) -> bool:
         """Keep up the load until the window's notifications have ended. Says whether it gave up on that."""
         timeline, measurements, workload = self.testbed.timeline, self.measurements, self._workload
-        if not self._prepared.phones_interact:
+        if not self._part.phones_interact:
             workload.limit_to(measurements.awaited)
         budget, began = workload.load * (1 + MOST_WINDOWS) + LEAST_BUDGET, timeline.now
         while measurements.unfinished and workload.load <= budget and timeline.now - began < LONGEST:
@@ -212,45 +238,34 @@ class _Simulation:
         ]:
             self.testbed.timeline.run_for(10 * SECOND)
         if self.testbed.gateway.air.network.in_flight:
-            models = map(self._prepared.scenario.model_of, self._prepared.scenario.phones)
+            scenario = self._prepared.scenario
+            models = (scenario.model_of(each) for each in scenario.phones if self._phones[each.name])
             bearers = [getattr(model, name) for model in models for name in BEARERS]
             self.testbed.timeline.run_for(MINUTE + max(each.latency + each.jitter for each in bearers))
 
-    def _result(
-        self, duration: int, ended: int, series: Series, checks: list[Check], was_cut_short: bool
-    ) -> Run:
-        measurements, scenario = self.measurements, self._prepared.scenario
-        flows = list(map(figures.Measured, measurements.flows, measurements.tallies(), self._integrals))
-        latencies = {name: figures.latencies(flows, [name]) for name in BEARERS}
-        by_population, by_table = figures.grouped(flows, "population"), figures.grouped(flows, "name")
-        phones = sum(map(len, self._phones.values()))
-        summary = Summary(
-            **figures.outcomes(flows),
-            **figures.spending(costs.total(self._spent.values()), phones, self._length, self._power),
-            seed=self._seed,
-            warm_up=self._prepared.warm_up / SECOND,
-            duration=duration / SECOND,
-            ended=ended / SECOND,
-            peak_pending=measurements.peak_pending,
-            bearers={
-                name: figures.bearer(self._air_before[name], self._air_after[name], latencies[name])
-                for name in BEARERS
-            },
-            populations={
-                name: Figures(
-                    **figures.outcomes(by_population[name]),
-                    **figures.spending(spent, len(self._phones[name]), self._length, self._power),
-                )
-                for name, spent in self._spent.items()
-            },
-            traffic={
-                name: Outcomes(**figures.outcomes(by_table[name]))
-                for name in map(traffic_name, scenario.traffic, range(len(scenario.traffic)))
-            },
-            checks=checks,
-        )
-        curves = {name: statistics.curve(each) for name, each in latencies.items() if each}
-        return Run(summary, series, curves, self._tracer.events, was_cut_short)
+
+@contextmanager
+def _interrupting_between_calls(timeline: Timeline) -> Iterator[None]:
+    """Have the timeline raise Ctrl-C, which a Deferred would swallow. A second one is raised at once."""
+    usual, calls = signal.default_int_handler, []
+    if (
+        threading.current_thread() is not threading.main_thread()
+        or signal.getsignal(signal.SIGINT) is not usual
+    ):
+        yield
+        return
+
+    def interrupt(number: int, frame: object) -> None:
+        signal.signal(number, usual)
+        calls.append(timeline.at(0, usual, number, None))
+
+    signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if calls:
+        raise KeyboardInterrupt
 
 
 @contextmanager
@@ -275,11 +290,16 @@ def _raising_logged_failures() -> Iterator[None]:
 
 @contextmanager
 def _rare_collections() -> Iterator[None]:
-    """Phones are millions of objects that live to the end, and looking through them again finds nothing."""
+    """Phones are millions of objects that live to the end, and looking through them again finds nothing.
+
+    Then they are all garbage, in cycles. With what is older frozen, collecting them costs no more than that.
+    """
     thresholds = gc.get_threshold()
+    gc.freeze()
     gc.set_threshold(50_000, 20, 100)
     try:
         yield
     finally:
+        gc.collect()
         gc.unfreeze()
         gc.set_threshold(*thresholds)

@@ -74,7 +74,7 @@ def _single(summary: Summary, console: Console) -> Iterator[Text | Table]:
     for state, count in summary.states.items():
         if count:
             share = count / summary.submitted
-            bar = Text(("━" * round(share * _BAR)).ljust(_BAR), _COLOURS.get(state, "red"))
+            bar = Text("━" * round(share * _BAR), _COLOURS.get(state, "red"), justify="left")
             outcomes.append((state, f"{count:,}", f"{share:.1%}", bar))
     yield _table(console, ("submitted", f"{summary.submitted:,}", "", ""), outcomes)
     bearers = [

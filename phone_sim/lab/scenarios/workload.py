@@ -2,6 +2,7 @@
 
 Each table of traffic and each population's sessions draw from a stream of their own, and from another in the
 warm-up. So with one seed, the window has the same arrivals whatever the policy or the length of the warm-up.
+A part of a run draws for whole populations, and keeps what falls to its own phones.
 """
 
 import itertools
@@ -18,8 +19,8 @@ from phone_sim.lab.scenarios.costs import Costs
 from phone_sim.lab.scenarios.freshness import Freshness
 from phone_sim.lab.scenarios.measurements import Measurements
 from phone_sim.lab.scenarios.origin import OriginServer, page_of
+from phone_sim.lab.scenarios.parts import Part
 from phone_sim.lab.scenarios.polling import PollCalls, Poller
-from phone_sim.lab.scenarios.prepared import Prepared
 from phone_sim.lab.scenarios.recordings import CoverageChange, Update
 from phone_sim.lab.scenarios.records import Flow
 from phone_sim.lab.scenarios.scenario import Population, Traffic, length, traffic_name
@@ -36,7 +37,7 @@ def change_conditions(testbed: VirtualTestbed, subscriber: str, changes: Conditi
 class Workload:
     def __init__(
         self,
-        prepared: Prepared,
+        part: Part,
         seed: int,
         testbed: VirtualTestbed,
         phones: dict[str, list[Handset]],
@@ -44,7 +45,8 @@ class Workload:
         origin: OriginServer,
         costs: Costs,
     ) -> None:
-        self._prepared, self._seed, self._testbed, self._phones = prepared, seed, testbed, phones
+        self._prepared = prepared = part.prepared
+        self._places, self._seed, self._testbed, self._phones = part.places, seed, testbed, phones
         self._measurements, self._origin, self._costs = measurements, origin, costs
         self._clock, self._calls = testbed.link.clock, PollCalls()
         self._count = 0
@@ -52,12 +54,14 @@ class Workload:
         self._random: dict[str, Arrivals] = {}
         self._scheduled: list[Schedule[Any]] = []
         self._pollers: list[Poller] = []
-        self._sessions = {each.name: self._sessions_of(each) for each in prepared.scenario.phones}
+        self._sessions = {
+            each.name: self._sessions_of(each) for each in prepared.scenario.phones if phones[each.name]
+        }
         self._coverage = Schedule(self._clock, self._from_start(prepared.coverage), self._cover)
         for index, traffic in enumerate(prepared.scenario.traffic):
             if index in prepared.updates:
                 self._add_recorded(traffic, traffic_name(traffic, index), prepared.updates[index])
-            else:
+            elif traffic.to and phones[traffic.to]:
                 self._add_generated(traffic, index)
 
     def start(self) -> None:
@@ -97,14 +101,15 @@ class Workload:
             sessions.stop()
 
     @property
-    def _sources(self) -> list[Arrivals | Schedule[Any] | Poller]:
+    def _sources(self) -> list[Schedule[Any] | Poller]:
         return [*self._random.values(), *self._scheduled, *self._pollers]
 
     def _sessions_of(self, population: Population) -> RandomSessions:
         seconds, random = population.session_seconds, self._stream("early sessions", population.name)
         stay = None if seconds is None else length(seconds, "session_seconds")
-        phones = self._phones[population.name]
-        return RandomSessions(self._clock, phones, random, population.sessions_per_hour, stay)
+        phones, rate = self._phones[population.name], population.sessions_per_hour
+        first = self._places[population.name].start
+        return RandomSessions(self._clock, phones, random, rate, stay, first=first, among=population.count)
 
     def _add_generated(self, traffic: Traffic, index: int) -> None:
         assert traffic.to
@@ -114,7 +119,8 @@ class Workload:
             length(traffic.ttl, "ttl"),
         )
         phones, start, period = self._phones[traffic.to], self._prepared.start, traffic.period
-        members = len(phones) * len(contents)
+        places = self._places[traffic.to]
+        members = range(places.start * traffic.urls, places.stop * traffic.urls)  # Among the population's.
         phases = self._phases(name, members, period, traffic.instants) if period else []
         flow = Flow(name, traffic.to, phones, [content.url for content in contents])
         if traffic.rate or traffic.instants or traffic.poll_period:
@@ -136,20 +142,24 @@ class Workload:
         if period:
             self._schedule(periodic(phases, period, self._clock.now()), update)
         elif traffic.instants:
-            self._schedule(itertools.product([start + at for at in traffic.instants], range(members)), update)
+            instants = [start + at for at in traffic.instants]
+            self._schedule(itertools.product(instants, range(len(members))), update)
         else:
             random = self._stream("early arrivals", name)
-            self._random[name] = Arrivals(self._clock, random, members, traffic.rate, update)
+            among = self._prepared.scenario.population(traffic.to).count * traffic.urls
+            self._random[name] = Arrivals(self._clock, random, among, members, traffic.rate, update)
 
-    def _first_versions(self, traffic: Traffic, name: str, members: int, phases: list[int]) -> Iterable[int]:
+    def _first_versions(
+        self, traffic: Traffic, name: str, members: range, phases: list[int]
+    ) -> Iterable[int]:
         """Before a warm-up they are as old as they would be had the traffic always run, which shortens it."""
         warm_up, now = self._prepared.warm_up, self._clock.now()
         if not (warm_up and traffic.rate):
-            return itertools.repeat(-warm_up - 1, members)
+            return itertools.repeat(-warm_up - 1, len(members))
         if phases:
             return (-warm_up - 1 - (now - 1 - phase) % traffic.period for phase in phases)
-        random = self._stream("versions", name)
-        ages = (min(random.expovariate(traffic.rate) * HOUR, _OLDEST) for _ in range(members))
+        random = self._stream("versions", name, members.start)
+        ages = (min(random.expovariate(traffic.rate) * HOUR, _OLDEST) for _ in members)
         return (-warm_up - 1 - int(age) for age in ages)
 
     def _add_recorded(self, traffic: Traffic, name: str, updates: list[Update]) -> None:
@@ -191,20 +201,22 @@ class Workload:
     def _poller(self, flow: Flow, traffic: Traffic) -> Poller | None:
         if not (traffic.poll_period and flow.freshness):
             return None
-        random = self._stream("polls", f"{flow.population} {flow.name}")
+        name = f"{flow.population} {flow.name}"
+        phases = self._stream("polls", name, self._places[flow.population].start)
+        retries = f"{self._seed} failed polls {name}"
         spent = self._costs.spent[flow.population]
         self._pollers.append(
-            Poller(flow, traffic, random, self._measurements, self._origin, self._calls, spent)
+            Poller(flow, traffic, phases, retries, self._measurements, self._origin, self._calls, spent)
         )
         return self._pollers[-1]
 
     def _cover(self, change: CoverageChange) -> None:
         change_conditions(self._testbed, change.subscriber, Conditions(coverage=change.coverage))
 
-    def _phases(self, name: str, count: int, period: int, instants: list[int]) -> list[int]:
+    def _phases(self, name: str, members: range, period: int, instants: list[int]) -> list[int]:
         """A time at which each one's turn comes: the one instant given, or else its own at random."""
-        start, random = self._prepared.start, self._stream("phases", name)
-        return [start + (instants[0] if instants else int(random.random() * period)) for _ in range(count)]
+        start, random = self._prepared.start, self._stream("phases", name, members.start)
+        return [start + (instants[0] if instants else int(random.random() * period)) for _ in members]
 
     def _schedule(self, items: Iterable[tuple[int, Any]], happen: Callable[[Any], object]) -> None:
         self._scheduled.append(Schedule(self._clock, items, happen))
@@ -212,5 +224,9 @@ class Workload:
     def _from_start(self, rows: Iterable[Any]) -> Iterable[tuple[int, Any]]:
         return ((self._prepared.start + row.time, row) for row in rows)
 
-    def _stream(self, purpose: str, name: str) -> Random:
-        return Random(f"{self._seed} {purpose} {name}")  # Text is seeded through SHA-512, not `hash`.
+    def _stream(self, purpose: str, name: str, skip: int = 0) -> Random:
+        """`skip` is how many of its first draws are for other parts."""
+        random = Random(f"{self._seed} {purpose} {name}")  # Text is seeded through SHA-512, not `hash`.
+        for _ in range(skip):
+            random.random()
+        return random
