@@ -4,8 +4,8 @@ import importlib
 import sys
 
 NAMES = (
-    *("submissions", "pap", "protocols", "cluster", "scale", "stalls", "fan_out", "series", "delivery"),
-    *("commands", "parsing", "wml", "console", "city"),
+    *("submissions", "pap", "sendsms", "protocols", "cluster", "scale", "stalls", "fan_out"),
+    *("series", "policies", "delivery", "commands", "parsing", "wml", "browsing", "console", "city"),
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

@@ -23,6 +23,7 @@ CONNECTIONS = 64
 
 Request = tuple[str, str, bytes] | tuple[str, str, bytes, bytes]  # Method, path, body, and any header lines.
 
+_BOX_PORT = 23002
 _LENGTH = re.compile(rb"Content-Length: (\d+)")
 
 
@@ -80,9 +81,10 @@ def process(
     """Run a program for the length of the block, from when it listens on the TCP port."""
     log = folder / f"{Path(str(arguments[0])).name}.log"
     with log.open("wb") as output:
-        # An empty environment, so that no setting of the user's can send anything elsewhere.
+        # No other setting of the user's is passed on, so that none can send anything elsewhere.
+        env = {name: value for name, value in os.environ.items() if name == "PYTHONPATH"}
         running = subprocess.Popen(
-            list(map(str, arguments)), cwd=folder, stdout=output, stderr=output, env={}
+            list(map(str, arguments)), cwd=folder, stdout=output, stderr=output, env=env
         )
     try:
         give_up = time.monotonic() + 120
@@ -107,6 +109,26 @@ def gateway(folder: Path, *options: object) -> Iterator[Server]:
         with Client(f"127.0.0.1:{port}", timeout=120) as client:
             client.info()
         yield Server([running.pid], port)
+
+
+@contextmanager
+def kannel(folder: Path, box: str, port: int) -> Iterator[Server]:
+    """Its bearerbox, and the box that listens on that port of kannel.conf. Call it `in_own_network`."""
+    options = ["-v", "4", Path(__file__).with_name("kannel.conf")]
+    with (
+        process([program("bearerbox"), *options], folder, _BOX_PORT, timeout=1) as bearerbox,
+        process([program(box), *options], folder, port, timeout=1) as other,
+    ):
+        yield Server([bearerbox.pid, other.pid], port)
+
+
+def in_own_network(benchmark: str) -> None:
+    """Run its `measure` where there is only loopback, since some of Kannel's ports are on every interface."""
+    code = f"from benchmarks.{benchmark} import measure; measure()"
+    inside = f'{program("ip")} link set lo up && exec "$0" -c "{code}"'
+    subprocess.run(
+        [program("unshare"), "--map-root-user", "--net", "sh", "-c", inside, sys.executable], check=True
+    )
 
 
 def database_server() -> postgres.Server:

@@ -8,18 +8,17 @@ import os
 import re
 import socket
 import struct
-import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from benchmarks.harness import Load, Server, compare, gateway, process, program, scratch, wrk
+from benchmarks.harness import Load, Server, compare, gateway, in_own_network, kannel, scratch, wrk
 
 ROUNDS, SECONDS, HELD = 5, 4, 25_000
-_PUSH_PORT, _SMSC_PORT, _PAP_PORT, _BOX_PORT = 2948, 23011, 23080, 23002
+_PUSH_PORT, _SMSC_PORT, _PAP_PORT = 2948, 23011, 23080
 
 _ADDRESSES = {"UDP": "127.0.0.1/TYPE=IPv4", "SMPP": "+15555550100/TYPE=PLMN"}
 # Every push has its own push-id, si-id and link, so nothing coalesces and no cache of ours helps.
@@ -36,7 +35,7 @@ request = function()
 end
 """
 _MARK = re.compile(rb"Hello #(\d+)")
-_OURS = f"""
+SMSC_SETTINGS = f"""
 [smsc]
 url = "smpp://bench:bench@127.0.0.1:{_SMSC_PORT}"
 sender = "1234"
@@ -50,6 +49,7 @@ class Sink:
 
     def __init__(self, bearer: str) -> None:
         self.seen: set[bytes] = set()
+        self.submitted = 0  # Short messages.
         self.ready = threading.Event()
         if bearer == "UDP":
             self._socket = socket.socket(type=socket.SOCK_DGRAM)
@@ -84,6 +84,7 @@ class Sink:
                     if start + length > len(data):
                         break
                     start += length
+                    self.submitted += command == 0x04
                     body = b"%d\0" % sequence if command in (0x04, 0x09) else b""  # submit_sm, bind.
                     if command < 0x80000000:
                         answers.append(
@@ -95,18 +96,12 @@ class Sink:
                 self.ready.set()
 
 
-@contextmanager
-def _kannel(folder: Path, bearer: str) -> Iterator[Server]:
-    options = ["-v", "4", Path(__file__).with_name("kannel.conf")]
-    with (
-        process([program("bearerbox"), *options], folder, _BOX_PORT, timeout=1) as bearerbox,
-        process([program("wapbox"), *options], folder, _PAP_PORT, timeout=1) as wapbox,
-    ):
-        yield Server([bearerbox.pid, wapbox.pid], _PAP_PORT)
+def _kannel(folder: Path, bearer: str) -> AbstractContextManager[Server]:
+    return kannel(folder, "wapbox", _PAP_PORT)
 
 
 def _ours(folder: Path, bearer: str) -> AbstractContextManager[Server]:
-    (folder / "wapgate.toml").write_text(_OURS if bearer == "SMPP" else "")
+    (folder / "wapgate.toml").write_text(SMSC_SETTINGS if bearer == "SMPP" else "")
     return gateway(folder, "--config", "wapgate.toml")
 
 
@@ -172,10 +167,7 @@ def measure() -> None:
 
 
 def main() -> None:
-    inside = f'{program("ip")} link set lo up && exec "$0" -c "from benchmarks.pap import measure; measure()"'
-    subprocess.run(
-        [program("unshare"), "--map-root-user", "--net", "sh", "-c", inside, sys.executable], check=True
-    )
+    in_own_network("pap")
 
 
 if __name__ == "__main__":

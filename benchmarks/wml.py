@@ -27,6 +27,10 @@ _BYTES_A_ROUND = 1 << 20
 _KANNELS_PLACE = "/usr/lib/kannel/test/wml_tester"
 
 
+def menu() -> bytes:
+    return render("tea/index.wml", teas=[{"id": each.lower(), "label": each} for each in ("Assam", "Mint")])
+
+
 def news(cards: int) -> bytes:
     """Words are drawn unevenly from a vocabulary, as in real text, so that only some are worth sharing."""
     random = Random(1)
@@ -92,8 +96,7 @@ def at_ten_times() -> None:
 
 
 def main(*names: str) -> None:
-    menu = render("tea/index.wml", teas=[{"id": each.lower(), "label": each} for each in ("Assam", "Mint")])
-    for text in [Path(name).read_bytes() for name in names] or [menu, news(150)]:
+    for text in [Path(name).read_bytes() for name in names] or [menu(), news(150)]:
         beside_kannel(text)
     at_ten_times()
 
