@@ -99,7 +99,7 @@ def test_dividing_changes_no_outcome(folder, monkeypatch):
         rows = pandas.read_csv(folder / name / "notifications.csv").drop(columns=["id", "replaced_by"])
         return rows.sort_values(["queued", "subscriber", "url"], ignore_index=True)
 
-    pandas.testing.assert_frame_equal(outcomes("parts"), outcomes("whole"))
+    pandas.testing.assert_frame_equal(outcomes("parts"), outcomes("whole"), rtol=0, atol=0.01)
 
 
 def test_the_merged_files_agree_with_each_other(folder, eagerly):

@@ -210,3 +210,12 @@ def test_a_file_with_no_row_in_the_window_is_warned_of(bench):
     rows_of(bench, with_times("100", "200", "300"))
     [caution] = plan.load(str(bench.file), ["duration=1m"]).cautions
     assert caution.endswith("every row of load.csv comes after the duration")
+
+
+def test_polls_after_an_update_has_arrived_are_not_its_attempts(bench):
+    bench.summary("""
+        duration = "10m"
+        phones = [{ name = "a", network = "packet" }]
+        traffic = [{ to = "a", channel = "poll", poll_every = "1m", at = 1 }]
+    """)
+    assert bench.table()[["state", "attempts"]].values.tolist() == [["delivered", 1]]

@@ -160,8 +160,9 @@ class Measurements:
         return number
 
     def poll_served(self, number: int) -> None:
-        self._polled.flags[number] |= FETCHED
-        self._polled.attempts[number] += 1
+        if self._polled.state[number] == PENDING:  # Else it has arrived, and the poll only finds that out.
+            self._polled.flags[number] |= FETCHED
+            self._polled.attempts[number] += 1
 
     def poll_ended(self, number: int, newest: int, *, has_arrived: bool) -> None:
         """`number` was served. `newest` is its member's last update by now."""
