@@ -1,12 +1,11 @@
 """Write a tree as WBXML (WAP-192), in any language, with a string table where one saves bytes.
 
-One walk writes the tokens and leaves a gap for each string. The table is chosen once all the strings have
-been counted, and each different string is then coded once, to fill its gaps.
+One walk writes the tokens and leaves each string as it is. The table is chosen once all the strings have
+been counted, and each different string is then coded once.
 """
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import groupby
 from typing import Protocol
@@ -88,10 +87,9 @@ class _Writer:
         self._tokens = tokens
         self._table = _StringTable(codec)
         self._pages = [0, 0]
-        self._output: list[bytes] = []
-        # Where in the output each belongs.
-        self._strings: defaultdict[str, list[int]] = defaultdict(list)
-        self._extensions: defaultdict[Extension, list[int]] = defaultdict(list)
+        self._output: list[bytes | Piece] = []
+        self._strings: dict[str, int] = {}  # With how often each is used.
+        self._extensions: dict[Extension, int] = {}
 
     def element(self, node: Node) -> None:
         output, attributes, children = self._output, node.attributes, node.children
@@ -118,23 +116,23 @@ class _Writer:
         tokens = self._tokens
         first = value[0] if value and isinstance(value[0], str) else ""
         for prefix, token in tokens.starts.get(name, ()):
-            if first.startswith(prefix):
+            if not prefix or first.startswith(prefix):
                 self._token(token, _ATTRIBUTES)
                 break
         else:
             prefix = ""
             self._output.append(_BYTES[wbxml.LITERAL] + self._table.add(name))
-        if not any(value):
+        if not (first or any(value)):
             self._string("")  # 5.8.4.1 has an empty value written out.
         for piece in (first[len(prefix) :], *value[1:]) if prefix else value:
-            if isinstance(piece, Extension):
+            if not isinstance(piece, str):
                 self._extension(piece)
-                continue
-            for part in tokens.split(piece):
-                if part in tokens.values:
-                    self._token(tokens.values[part], _ATTRIBUTES)
-                elif part:
-                    self._string(part)
+            elif piece:
+                for part in tokens.split(piece):
+                    if part in tokens.values:
+                        self._token(tokens.values[part], _ATTRIBUTES)
+                    elif part:
+                        self._string(part)
 
     def _token(self, token: int, state: int) -> None:
         page, current = token >> 8, self._pages[state]
@@ -149,57 +147,70 @@ class _Writer:
         return meanings.get(page << 8 | key & 0xFF) == meanings[key]
 
     def _string(self, text: str) -> None:
-        self._strings[text].append(len(self._output))
-        self._output.append(b"")
+        self._strings[text] = self._strings.get(text, 0) + 1
+        self._output.append(text)
 
     def _extension(self, extension: Extension) -> None:
-        self._extensions[extension].append(len(self._output))
-        self._output.append(b"")
+        self._extensions[extension] = self._extensions.get(extension, 0) + 1
+        self._output.append(extension)
 
     def finish(self, share: bool) -> tuple[bytes, bytes]:
         """The string table and the body."""
-        table, output = self._table, self._output
-        parts = self._share() if share else {}
-        for text, gaps in self._strings.items():
-            coded = table.join(parts.get(text) or [text])
-            for gap in gaps:
-                output[gap] = coded
-        for extension, gaps in self._extensions.items():
-            coded = table.extension(extension)
-            for gap in gaps:
-                output[gap] = coded
-        return bytes(table.data), b"".join(output)
+        table, parts = self._table, self._share() if share else {}
+        coded: dict[Piece, bytes] = {
+            text: table.join(parts[text]) if text in parts else table.string(text) for text in self._strings
+        }
+        for extension in self._extensions:
+            coded[extension] = table.extension(extension)
+        body = [each if isinstance(each, bytes) else coded[each] for each in self._output]
+        return bytes(table.data), b"".join(body)
 
     def _share(self) -> dict[str, list[str]]:
         """Fill the table: with whole strings, then those that differ only at their ends, then words.
 
-        Returns each string in parts, of which every second may be in the table.
+        Returns the strings that have some part in the table, in parts of which every second may be there.
         """
-        table, parts = self._table, {}
-        unshared = {text: len(gaps) for text, gaps in self._strings.items()}
-        for split in _split_nothing, _split_ends, _split_words:
-            uses: Counter[str] = Counter()
-            neighbours: Counter[str] = Counter()
-            for extension, gaps in self._extensions.items():
-                uses[extension.name] += len(gaps)
-            for text, count in unshared.items():
-                parts[text] = found = split(text)
-                for index in range(1, len(found), 2):
-                    uses[found[index]] += count
-                    neighbours[found[index]] += count * (bool(found[index - 1]) + bool(found[index + 1]))
-            # The commonest get the shortest references.
-            for text in sorted((text for text in uses if uses[text] > 1), key=uses.__getitem__, reverse=True):
-                table.offer(text, uses[text], neighbours[text])
-            unshared = {
-                text: count
-                for text, count in unshared.items()
-                if len(parts[text]) != 3 or parts[text][1] not in table.places
-            }
-        return parts
+        table, counts, places = self._table, self._strings, self._table.places
+        names: dict[str, int] = {}
+        for extension, count in self._extensions.items():
+            names[extension.name] = names.get(extension.name, 0) + count
+        whole = names | counts
+        for name in names.keys() & counts.keys():
+            whole[name] += names[name]
+        for text in _repeated(whole):
+            table.offer(text, whole[text], 0)
+        unshared = [text for text in counts if text not in places]
+        ends = {text: _split_ends(text) for text in unshared}
+        self._offer_parts(ends, names)
+        parts = {text: found for text, found in ends.items() if len(found) == 3 and found[1] in places}
+        words = {text: _split_words(text) for text in unshared if text not in parts}
+        self._offer_parts(words, names)
+        has_none = places.keys().isdisjoint
+        return parts | {text: found for text, found in words.items() if not has_none(found)}
+
+    def _offer_parts(self, parts: dict[str, list[str]], names: dict[str, int]) -> None:
+        """Offer the table each second part that is repeated, in these strings or as an extension's name."""
+        counts, uses = self._strings, names.copy()
+        for text, found in parts.items():
+            for part in found[1::2]:
+                uses[part] = uses.get(part, 0) + counts[text]
+        if not (repeated := [part for part in _repeated(uses) if part not in self._table.places]):
+            return
+        # A part has a neighbour on each side, except at its string's ends.
+        neighbours = {part: 2 * (uses[part] - names.get(part, 0)) for part in repeated}
+        for text, found in parts.items():
+            if len(found) > 1:
+                if not found[0] and found[1] in neighbours:
+                    neighbours[found[1]] -= counts[text]
+                if not found[-1] and found[-2] in neighbours:
+                    neighbours[found[-2]] -= counts[text]
+        for part in repeated:
+            self._table.offer(part, uses[part], neighbours[part])
 
 
-def _split_nothing(text: str) -> list[str]:
-    return ["", text, ""]
+def _repeated(uses: dict[str, int]) -> Iterable[str]:
+    """The commonest first, so that they get the shortest references."""
+    return sorted([text for text, count in uses.items() if count > 1], key=uses.__getitem__, reverse=True)
 
 
 def _split_ends(text: str) -> list[str]:
@@ -231,16 +242,18 @@ class _StringTable:
 
     def join(self, parts: list[str]) -> bytes:
         """Code a string from its parts. Every second one may be in the table."""
-        coded, start = [], 0
+        coded, start, places = [], 0, self.places
         for index in range(1, len(parts), 2):
-            part, neighbours = parts[index], bool(parts[index - 1]) + bool(parts[index + 1])
-            if (place := self.places.get(part)) and len(part) + 1 - len(place) > neighbours * _INTERRUPTION:
+            if not (place := places.get(part := parts[index])):
+                continue
+            neighbours = (parts[index - 1] != "") + (parts[index + 1] != "")
+            if len(part) + 1 - len(place) > neighbours * _INTERRUPTION:
                 if before := "".join(parts[start:index]):
-                    coded.append(self._string(before))
+                    coded.append(self.string(before))
                 coded.append(_BYTES[wbxml.FROM_TABLE] + place)
                 start = index + 1
         if (rest := "".join(parts[start:])) or not coded:
-            coded.append(self._string(rest))
+            coded.append(self.string(rest))
         return b"".join(coded)
 
     def extension(self, extension: Extension) -> bytes:
@@ -248,11 +261,7 @@ class _StringTable:
             return _BYTES[wbxml.TABLE_EXTENSION + extension.number] + place
         return _BYTES[wbxml.INLINE_EXTENSION + extension.number] + self._name(extension.name)
 
-    def _append(self, text: str, raw: bytes) -> None:
-        self.places[text] = uintvar(len(self.data))
-        self.data += raw
-
-    def _string(self, text: str) -> bytes:
+    def string(self, text: str) -> bytes:
         if place := self.places.get(text):
             return _BYTES[wbxml.FROM_TABLE] + place
         if raw := self._terminated(text):
@@ -265,6 +274,10 @@ class _StringTable:
             else:
                 coded.append(_BYTES[wbxml.INLINE] + "".join(run).encode(self._codec) + self._nul)
         return b"".join(coded)
+
+    def _append(self, text: str, raw: bytes) -> None:
+        self.places[text] = uintvar(len(self.data))
+        self.data += raw
 
     def _name(self, name: str) -> bytes:
         if raw := self._terminated(name):

@@ -116,9 +116,10 @@ def substitute(text: Iterable[str | Variable], variables: Mapping[str, str], cha
 
 def deck(root: Element, version: Version, charset: str) -> Deck:
     """Make a deck of a tree as it was read, less what means nothing to a browser. The tree is changed."""
-    for head in root.elements("head"):
+    heads = root.elements("head")
+    for head in heads:
         head.children = [each for each in head.elements() if _is_for_browser(each)]
-    if not all(head.children for head in root.elements("head")):  # The DTD allows no empty one.
+    if not all(head.children for head in heads):  # The DTD allows no empty one.
         root.children = [each for each in root.elements() if each.tag != "head" or each.children]
     _Spacing().tidy(root)
     return Deck(root, version, charset)
@@ -168,7 +169,9 @@ class _Spacing:
         kept: list[Element | str | Variable] = []
         for child in element.children:
             if isinstance(child, str):
-                text = _collapse(" ", child)
+                text = child
+                if "\n" in text or "  " in text or "\t" in text or "\r" in text:  # Far quicker than `sub`.
+                    text = _collapse(" ", text) if text.strip(" \n") else " "
                 if self._after_space:
                     text = text.removeprefix(" ")
                 if not text:

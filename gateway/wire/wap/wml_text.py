@@ -139,11 +139,13 @@ class _Reader:
         self.least_version: Version = "1.1"
 
     def element(self, node: markup.Element, depth: int) -> Element:
-        tag = str(node.tag).rpartition("}")[2]
+        tag = str(node.tag)
+        if tag[0] == "{":
+            tag = tag.rpartition("}")[2]
         start, line, column = next(self._places)
         if depth > wml.MAX_DEPTH:
             raise WmlError(f"elements are nested more than {wml.MAX_DEPTH} deep", line, column)
-        if len(node.attrib) > wml.MAX_ATTRIBUTES:
+        if len(node.keys()) > wml.MAX_ATTRIBUTES:
             raise WmlError(f"<{tag}> has more than {wml.MAX_ATTRIBUTES} attributes", line, column)
         if tag in _INTRODUCED:
             self.least_version = max(self.least_version, _INTRODUCED[tag])
@@ -165,16 +167,14 @@ class _Reader:
                 attributes[name] = self._text(value, _ESCAPE if name in _URLS else _PLAIN, start)
         children: list[Element | str | Variable] = []
         if text := node.text:
-            children += self._text(text, _PLAIN, start)
+            children += self._text(text, _PLAIN, start) if "$" in text else (text,)
         for child in node[:]:
             children.append(self.element(child, depth + 1))
             if text := child.tail:
-                children += self._text(text, _PLAIN, start)
+                children += self._text(text, _PLAIN, start) if "$" in text else (text,)
         return Element(tag, attributes, children, line, column)
 
     def _text(self, text: str, default: int, start: int) -> Text:
-        if "$" not in text:
-            return (text,)
         pieces: list[str | Variable] = []
         plain, end = [], 0
         for found in _REFERENCE.finditer(text):
