@@ -7,7 +7,7 @@ import re
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from urllib.parse import parse_qsl, quote_plus, unquote_to_bytes
+from urllib.parse import quote_plus, unquote_to_bytes
 
 import attrs
 from msgspec import structs
@@ -70,8 +70,10 @@ class Message:
 def read_fields(query: bytes, headers: Mapping[bytes, bytes], body: bytes) -> Fields:
     """The fields of a GET's query, or of a POST's X-Kannel headers and body. The first of a name counts."""
     fields: Fields = {}
-    for name, value in parse_qsl(query.decode("latin-1"), keep_blank_values=True, encoding="latin-1"):
-        fields.setdefault(_ALIASES.get(name, name), value.encode("latin-1"))
+    for pair in filter(None, query.replace(b"+", b" ").split(b"&")):  # `parse_qsl` goes through text.
+        escaped, _, value = pair.partition(b"=")
+        name = (unquote_to_bytes(escaped) if b"%" in escaped else escaped).decode("latin-1")
+        fields.setdefault(_ALIASES.get(name, name), unquote_to_bytes(value) if b"%" in value else value)
     for header, text in headers.items():
         if header.startswith(_HEADER_PREFIX):
             name = header.removeprefix(_HEADER_PREFIX).decode("latin-1")
