@@ -5,6 +5,7 @@ import os
 import resource
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -134,7 +135,7 @@ class Daemon:
             self._servers: list[HttpServer] = []
             self._ports: list[Any] = []
             handsets = WspAddress(str(wsp.host), self.wsp_ports[0]) if wsp else None
-            handler = site(
+            self._router = handler = site(
                 self.gateway,
                 air_port=self.air_port,
                 shared=shared,
@@ -200,11 +201,14 @@ class Daemon:
     def _serve_http(
         self, bound: socket.socket, handler: Handler, secured: CertificateOptions | None, most: int
     ) -> HttpServer:
-        server = HttpServer(self._reactor, handler, self._refusals, most, self.gateway.batcher.collect)
+        server = HttpServer(self._reactor, handler, self._refusals, most, self._handle_together)
         self._servers.append(server)
         factory = tls.HttpsFactory(secured, False, server, self._reactor) if secured else server
         self._listen(self._endpoint(bound), factory)
         return server
+
+    def _handle_together(self, handle: Callable[[], None]) -> None:
+        self.gateway.batcher.collect(lambda: self._router.together(handle))
 
     def _use_smsc(self, smsc: Smsc) -> SmppBearer:
         gateway = self.gateway

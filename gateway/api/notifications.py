@@ -28,7 +28,7 @@ from gateway.core.ids import Ids
 from gateway.core.notification import Notification
 from gateway.core.publication import reference
 from gateway.http.admission import Admission
-from gateway.http.router import Call, Route
+from gateway.http.router import Call, Route, Steps
 from gateway.schema import (
     MAX_BATCH,
     Deleted,
@@ -45,6 +45,7 @@ from gateway.schema import (
     Submission,
 )
 from gateway.services.deletion import BulkDeletion
+from gateway.services.idempotency import IdempotencyKey
 from gateway.services.notifications import Draft, NotificationService, UrlMatch
 from gateway.services.records import Records
 from gateway.services.series import SeriesService
@@ -120,31 +121,23 @@ class NotificationRoutes:
             ),
         ]
 
-    def submit(self, call: Call) -> Awaitable[Record | list[Record] | SeriesRecord]:
+    def submit(self, call: Call) -> Steps:
         """Submit a notification, or an array of them.
 
         The answer comes once it is synced to disk. It replaces the pending notification with the same
         subscriber and URL. An array is accepted whole or not at all. With `repeat` it makes a series,
         whose ID works under `/v1/notifications/{id}`.
         """
-        record, key = self._records.of, idempotency_key_of(call, call.service)
-        if not isinstance(call.body, list):
-            if call.body.repeat is not None:
-                draft, start = series_of(call.service, call.body, self._check(call.service, call.body))
-                return self._series.create(call.service, draft, start, key)
-            return self._notifications.submit(
-                [self._draft(call.service, call.body)], lambda one: record(one[0]), key
-            )
-        if len(call.body) > MAX_BATCH:
-            raise TooLarge(f"body: more than {MAX_BATCH} notifications in one array")
-        drafts = []
-        for index, submission in enumerate(call.body):
-            try:
-                drafts.append(self._draft(call.service, submission))
-            except Refused as refusal:
-                refusal.args = (f"[{index}].{refusal}",)
-                raise
-        return self._notifications.submit(drafts, lambda accepted: list(map(record, accepted)), key)
+        service, body, key = call.service, call.body, idempotency_key_of(call, call.service)
+        if isinstance(body, list):
+            self._submit_array(service, body, key).addBoth(call.answer)
+        elif body.repeat is None:
+            drafts = [(self._check(service, body), once(body))]
+            yield
+            self._notifications.submit_and_answer(drafts, self._only_record, key, call.answer)
+        else:
+            draft, start = series_of(service, body, self._check(service, body))
+            ensureDeferred(self._series.create(service, draft, start, key)).addBoth(call.answer)
 
     def search(self, call: Call) -> Awaitable[Page]:
         """List this service's notifications, newest first."""
@@ -234,12 +227,29 @@ class NotificationRoutes:
         answer: Deferred[_AnyRecord] = ask(self._notifications).addErrback(else_another)
         return answer
 
-    def _draft(self, service: Service, submission: Submission) -> Draft:
-        if submission.repeat is not None:
-            raise Invalid("repeat: a series cannot be in an array; submit it alone")
-        return self._check(service, submission), once(submission)
+    def _submit_array(
+        self, service: Service, submissions: list[Submission], key: IdempotencyKey | None
+    ) -> Deferred[list[Record]]:
+        if len(submissions) > MAX_BATCH:
+            raise TooLarge(f"body: more than {MAX_BATCH} notifications in one array")
+        drafts: list[Draft] = []
+        for index, submission in enumerate(submissions):
+            try:
+                if submission.repeat is not None:
+                    raise Invalid("repeat: a series cannot be in an array; submit it alone")
+                drafts.append((self._check(service, submission), once(submission)))
+            except Refused as refusal:
+                refusal.args = (f"[{index}].{refusal}",)
+                raise
+        records = self._notifications.submit(drafts, lambda all: list(map(self._records.of, all)), key)
+        self._admission.track(len(drafts), records)
+        return records
+
+    def _only_record(self, accepted: list[Notification]) -> Record:
+        return self._records.of(accepted[0])
 
     def _check(self, service: Service, submission: Submission) -> Notification:
         if (topic := submission.topic) is not None:
             topics.check_right(service.topics, topics.check_name(topic), "send to")
-        return self._validator.check(service, submission.subscriber, *content_and_ttl(submission, topic))
+        content, ttl = content_and_ttl(submission, topic)
+        return self._validator.check(service, submission.subscriber, content, ttl)

@@ -10,9 +10,10 @@ from gateway.application import Application
 from gateway.common import errors
 from gateway.config import Service
 from gateway.core.notification import Notification
+from gateway.engine.batcher import Answer
 from gateway.http.access import Access
 from gateway.http.messages import Response, problem
-from gateway.http.router import Call, Route, Sample, retry_after, status_of
+from gateway.http.router import Call, Route, Sample, Steps, retry_after, status_of
 from gateway.origin.fetcher import MAX_BODY
 from gateway.origin.worker import MAX_INLINE
 from gateway.services.pap_content import prepare
@@ -63,7 +64,7 @@ class PapRoutes:
             example=_SAMPLE,
         )
 
-    def push_access(self, call: Call) -> Response | Deferred[Response]:
+    def push_access(self, call: Call) -> Steps:
         """Push Access Protocol 1.0, 2.0 and 2.1.
 
         Push, cancel, status query and capabilities query; the outcome is the code in the XML. `/wappush` is
@@ -73,47 +74,62 @@ class PapRoutes:
         try:
             service = self._access.initiator(request)
         except errors.Unauthenticated as refusal:
-            return problem(401, str(refusal), b'WWW-Authenticate: Basic realm="wapgate"\r\n')
-        message = pap.read(request.headers.get(b"content-type", b""), request.body, request.headers)
-        if isinstance(message, pap.Push):
-            try:
-                self._access.admission.admit(service, len(message.addresses))
-                if (content := message.content) and len(content.body) > MAX_INLINE:
-                    submitted = Deferred.fromCoroutine(self._submit_large(service, message, content))
-                else:
-                    submitted = self._submit(service, message, prepare(content))
-            except errors.Refused:
-                return self._refuse_push(Failure(), message)
-            return submitted.addErrback(self._refuse_push, message)
-        if service.send_only and not isinstance(message, pap.BadMessage):
-            return problem(403, f"Authorization: the service {service.name} may only send")
-        if isinstance(message, pap.Cancel):
-            return Deferred.fromCoroutine(self._cancel(service.name, message))
-        if isinstance(message, pap.StatusQuery):
-            return Deferred.fromCoroutine(self._status(service.name, message))
-        if isinstance(message, pap.CapabilitiesQuery):
-            return Deferred.fromCoroutine(self._capabilities(message))
-        return _reply(pap_replies.bad_message(message))
+            call.answer(problem(401, str(refusal), b'WWW-Authenticate: Basic realm="wapgate"\r\n'))
+            return
+        push = pap.read(request.headers.get(b"content-type", b""), request.body, request.headers)
+        if not isinstance(push, pap.Push):
+            Deferred.fromCoroutine(self._reply_to(service, push)).addBoth(call.answer)
+            return
 
-    def _submit(self, service: Service, push: pap.Push, prepared: Prepared) -> Deferred[Response]:
+        def answer(outcome: Response | Failure) -> None:
+            if isinstance(outcome, Failure) and isinstance(outcome.value, errors.Refused):
+                outcome = self._refuse_push(push, outcome.value)
+            call.answer(outcome)
+
+        yield
+        try:
+            self._access.admission.admit(service, len(push.addresses))
+            if push.content is not None and len(push.content.body) > MAX_INLINE:
+                Deferred.fromCoroutine(self._submit_large(service, push, push.content)).addBoth(answer)
+                return
+            prepared = prepare(push.content)
+            yield
+            self._submit(service, push, prepared, answer)
+        except errors.Refused as refusal:
+            call.answer(self._refuse_push(push, refusal))
+
+    def _submit(self, service: Service, push: pap.Push, prepared: Prepared, answer: Answer) -> None:
         notifications = self._gateway.pap_content.from_pap(service, push, prepared)
-        accepted = self._service.submit(
-            push, notifications, lambda now: _reply(pap_replies.push_accepted(push, now))
-        )
         if len(notifications) > 1:
+            accepted: Deferred[Response] = Deferred()
             self._access.admission.track(len(notifications), accepted)
-        return accepted
+            answer = accepted.addBoth(answer).callback
+        self._service.submit(
+            push, notifications, lambda now: Response(202, pap_replies.push_accepted(push, now), _XML), answer
+        )
 
     async def _submit_large(self, service: Service, push: pap.Push, content: mime.Part) -> Response:
         prepared = await self._gateway.worker.run(service.name, cost(content), lambda: prepare(content))
-        return await self._submit(service, push, prepared)
+        accepted: Deferred[Response] = Deferred()
+        self._submit(service, push, prepared, accepted.callback)
+        return await accepted
 
-    def _refuse_push(self, failure: Failure, push: pap.Push) -> Response:
-        refusal = failure.value
-        if not isinstance(refusal, errors.Refused):
-            failure.raiseException()
+    def _refuse_push(self, push: pap.Push, refusal: errors.Refused) -> Response:
         document = pap_replies.push_refused(push, self._gateway.clock.now(), *_verdict(refusal))
         return Response(202, document, _XML, retry_after(refusal), stands_for=status_of(refusal))
+
+    async def _reply_to(
+        self, service: Service, message: pap.Cancel | pap.StatusQuery | pap.CapabilitiesQuery | pap.BadMessage
+    ) -> Response:
+        if isinstance(message, pap.BadMessage):
+            return _reply(pap_replies.bad_message(message))
+        if service.send_only:
+            return problem(403, f"Authorization: the service {service.name} may only send")
+        if isinstance(message, pap.Cancel):
+            return await self._cancel(service.name, message)
+        if isinstance(message, pap.StatusQuery):
+            return await self._status(service.name, message)
+        return await self._capabilities(message)
 
     async def _cancel(self, service: str, message: pap.Cancel) -> Response:
         results: list[tuple[str | None, Code, str]] = []

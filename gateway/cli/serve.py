@@ -96,6 +96,7 @@ def serve(
     from gateway.cli import logs
     from gateway.common.allow import Target
     from gateway.common.clock import use_monotonic_time
+    from gateway.common.turns import call_after_reads
     from gateway.daemon import Daemon, Options
     from gateway.store.opening import is_url
 
@@ -125,6 +126,7 @@ def serve(
     _skip_log_contexts()
     gc.disable()  # Loading a large queue makes no garbage.
     running = use_monotonic_time(reactor)
+    call_after_reads(running)
     daemon = Daemon(running, options)
     gc.freeze()
     gc.set_threshold(20_000)

@@ -14,7 +14,7 @@ that has failed is not run again before `RETRY_DELAY`.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct
@@ -37,13 +37,15 @@ RETRY_DELAY = 1.0
 T = TypeVar("T")
 U = TypeVar("U")
 
+Answer = Callable[[Any], object]  # It is called once, with a result or a `Failure`.
+
 _log = Logger()
 
 
 class Job(Struct, eq=False):
     apply: Callable[[Transaction], Any]  # It raises `Refused` before it changes anything, or not at all.
     needs: Declared = NOTHING
-    answer: Deferred[Any] | None = None  # A background job has none.
+    answer: Answer | None = None  # A background job has none.
     then: Callable[[Any], Any] | None = None
     split: Callable[[], object] | None = (
         None  # Of one that serves many: gives each a job, once it has failed.
@@ -114,10 +116,15 @@ class Batcher:
 
         `then` makes the answer from the result. It is called between transactions, when nothing is half done.
         """
-        answer: Deferred[Any] = Deferred()
-        self._queued.append(Job(apply, needs, answer, then))
-        self._wake()
-        return answer
+        result: Deferred[Any] = Deferred()
+        self.add(Job(apply, needs, result.callback, then))
+        return result
+
+    def add(self, job: Job) -> None:
+        """As `run`, for a job with its own `answer`, which spares a submission the cost of a Deferred."""
+        self._queued.append(job)
+        if not self._is_wanted:
+            self._wake()
 
     def read(self, query: Callable[[], T], needs: Needs = NOTHING) -> Deferred[T]:
         """Run a query once all the jobs so far are committed."""
@@ -204,8 +211,13 @@ class Batcher:
 
     def answer(self, jobs: list[Job]) -> None:
         """Every answer is made before any is given, since a caller may go on to change things."""
-        for answer, outcome in [(job.answer, _outcome(job)) for job in jobs if job.answer]:
-            answer.callback(outcome)
+        for job in jobs:
+            if job.then and not isinstance(job.result, Failure):
+                try:
+                    job.result = job.then(job.result)
+                except Exception:
+                    job.result = Failure()
+        _give_answers(jobs)
 
     # Running, and failing.
 
@@ -281,7 +293,8 @@ class Batcher:
         if job.answer is None or failure.check(StoreError):  # Else whoever asked logs it.
             _log.failure("a job failed", failure)
         if job.answer:
-            job.answer.errback(failure)
+            job.result = failure
+            _give_answers([job])
             return
         if job.is_queued:  # It has scheduled itself again.
             self._queued.remove(job)
@@ -300,8 +313,8 @@ class Batcher:
         self._requeue(applied)
         jobs, self._queued = self._queued, deque(job for job in self._queued if not job.answer)
         for job in jobs:
-            if job.answer:
-                job.answer.errback(failure)
+            job.result = failure
+        _give_answers(jobs)
 
     def _retry(self) -> None:
         while self._failed:
@@ -315,8 +328,10 @@ def cancel(call: interfaces.IDelayedCall | None) -> None:
         call.cancel()
 
 
-def _outcome(job: Job) -> object:
-    try:
-        return job.then(job.result) if job.then and not isinstance(job.result, Failure) else job.result
-    except Exception:
-        return Failure()
+def _give_answers(jobs: Iterable[Job]) -> None:
+    for job in jobs:
+        if job.answer is not None:
+            try:
+                job.answer(job.result)
+            except Exception:
+                _log.failure("giving an answer failed")

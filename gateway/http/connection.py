@@ -85,7 +85,7 @@ class HttpConnection(protocol.Protocol):
 
     def connectionMade(self) -> None:
         if isinstance(self.transport, tcp.Connection):  # Under TLS, that would bypass the cipher.
-            self._socket = "direct"
+            self._socket, self._send_directly = "direct", self.transport.getHandle().send
         self._peer = self.transport.getPeer().host
         self.transport.setTcpNoDelay(True)
         self.transport.registerProducer(self, True)
@@ -348,10 +348,13 @@ class HttpConnection(protocol.Protocol):
         # Twisted's `write` waits a turn and costs two more system calls. It is needed only once the
         # socket has been full, and from then on it keeps the order.
         if self._socket == "direct":
-            written = self.transport.writeSomeData(data)
+            try:
+                written = self._send_directly(data)
+            except OSError:  # It is full, or lost. Twisted will find out which.
+                written = 0
             if written == len(data):
                 return
-            self._socket, data = "buffered", data[written:] if isinstance(written, int) else data
+            self._socket, data = "buffered", data[written:]
         self.transport.write(data)
         if self._socket == "stalled":
             self._server.count_unread(self, len(data))

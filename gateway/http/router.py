@@ -1,15 +1,20 @@
-"""From a request to the function that handles it, and from its result or refusal to a response."""
+"""From a request to the function that handles it, and from its result or refusal to a response.
+
+A handler that must be quick is a generator, which yields between its steps. Requests that were read together
+take each step together. The interpreter's work for one step then stays in the processor's caches and branch
+predictor, which that for a whole request overflows: reading a PAP push takes a quarter less time so.
+"""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from types import CoroutineType
+from types import CoroutineType, GeneratorType
 from typing import Any, Literal
 from urllib.parse import parse_qsl, unquote_to_bytes
 
 import attrs
 import msgspec
-from twisted.internet.defer import Deferred
+from twisted.internet.defer import Deferred, ensureDeferred
 from twisted.logger import Logger
 from twisted.python.failure import Failure
 
@@ -39,6 +44,8 @@ _PREFLIGHT = (
     b"Access-Control-Allow-Headers: Authorization, Content-Type, Idempotency-Key, Last-Event-ID\r\n"
 )
 
+Steps = Iterator[None]
+
 _log = Logger()
 _encode = msgspec.json.Encoder().encode
 
@@ -53,6 +60,17 @@ class Call(msgspec.Struct):
     query: Any
     body: Any
     subscriber_token: SubscriberToken
+    _route: "Route"
+    _respond: Callable[[Response], None]
+
+    def answer(self, result: object) -> None:
+        """Respond with a handler's result, or its `Failure`."""
+        if isinstance(result, Response):
+            self._respond(result)
+        elif isinstance(result, Failure):
+            self._respond(_refusal(result, self._route))
+        else:
+            self._respond(Response(self._route.status, _encode(result) + b"\n"))
 
 
 @attrs.frozen
@@ -66,7 +84,10 @@ class Sample:
 
 @attrs.frozen(kw_only=True)
 class Route:
-    """`handler` gives a `returns` or a `Response`, now or later. Its docstring describes it to users."""
+    """`handler` gives a `returns` or a `Response`, now or later. Its docstring describes it to users.
+
+    One that is a generator raises, or else sees that `Call.answer` is called.
+    """
 
     method: str
     path: str
@@ -94,6 +115,7 @@ class Route:
 class Router:
     def __init__(self, access: Access, routes: Iterable[Route]) -> None:
         self._access = access
+        self._begun: list[tuple[Steps, Call]] | None = None  # While requests are being handled together.
         self._exact: dict[bytes, dict[str, Route]] = {}
         for route in routes:
             self._exact.setdefault(route.path.encode(), {})[route.method] = route
@@ -110,32 +132,40 @@ class Router:
         route = None
         try:
             method = "GET" if request.method == "HEAD" else request.method
-            methods, named = self._find(request.path, method)
+            methods, named = self._exact.get(request.path), None
+            if methods is None:
+                methods, named = self._find(request.path, method)
             route = methods.get(method)
             if origin := self._access.check_page(request, (route or next(iter(methods.values()))).foreign):
                 respond = partial(_respond_across, origin, respond)
-            if origin and method == "OPTIONS":
-                result: Any = Response(204, headers=_PREFLIGHT)
-            elif route is None:
-                allowed = ", ".join(methods)
-                result = problem(405, f"this path takes {allowed}", f"Allow: {allowed}\r\n".encode())
-            else:
-                result = route.handler(call := self._read(route, request, named))
+            if route is not None:
+                result = route.handler(call := self._read(route, request, named, respond))
         except Exception:
             respond(_refusal(Failure(), route))
             return
-        if isinstance(result, CoroutineType):
-            result = Deferred.fromCoroutine(result)
-        if isinstance(result, Deferred):
-            if isinstance(call.body, list):
-                self._access.admission.track(_size(call.body), result)
-            result.addBoth(_answer, route, respond)
+        if route is None:
+            is_preflight = origin and method == "OPTIONS"
+            respond(Response(204, headers=_PREFLIGHT) if is_preflight else _wrong_method(methods))
+        elif isinstance(result, GeneratorType):
+            if self._begun is None:
+                _take_steps([(result, call)])
+            else:
+                self._begun.append((result, call))
+        elif isinstance(result, CoroutineType | Deferred):
+            ensureDeferred(result).addBoth(call.answer)
         else:
-            _answer(result, route, respond)
+            call.answer(result)
+
+    def together(self, handle: Callable[[], None]) -> None:
+        """Call this function, and then take the steps of all the requests that it has passed in."""
+        begun = self._begun = []
+        try:
+            handle()
+        finally:
+            self._begun = None
+            _take_steps(begun)
 
     def _find(self, path: bytes, method: str) -> tuple[dict[str, Route], dict[str, bytes]]:
-        if methods := self._exact.get(path):
-            return methods, {}
         other_methods = None
         for pattern, methods in self._patterns:  # A topic may hold slashes, so several can match.
             if found := pattern.fullmatch(path):
@@ -146,28 +176,56 @@ class Router:
             raise errors.NotFound("no such path; /docs lists them")
         return other_methods, {}
 
-    def _read(self, route: Route, request: Request, named: dict[str, bytes]) -> Call:
-        service = _NO_ONE if route.who in ("anyone", "subscriber") else self._access.caller(request)
-        if route.who == "operator" and not service.operator:
-            raise errors.Forbidden(f"Authorization: the service {service.name} is not an operator")
-        if service.send_only and route.who != "sender":
-            raise errors.Forbidden(f"Authorization: the service {service.name} may only send")
-        subscriber_token = _NO_TOKEN
-        if route.who == "subscriber":
+    def _read(
+        self,
+        route: Route,
+        request: Request,
+        named: dict[str, bytes] | None,
+        respond: Callable[[Response], None],
+    ) -> Call:
+        who, service, subscriber_token, id, topic = route.who, _NO_ONE, _NO_TOKEN, "", ""
+        if who == "sender":
+            service = self._access.caller(request)
+        elif who == "subscriber":
             subscriber_token = self._access.subscriber_token(
                 request, or_in_query=hasattr(route.query, "access_token")
             )
+        elif who != "anyone":
+            service = self._access.caller(request)
+            if who == "operator" and not service.operator:
+                raise errors.Forbidden(f"Authorization: the service {service.name} is not an operator")
+            if service.send_only:
+                raise errors.Forbidden(f"Authorization: the service {service.name} may only send")
         try:
-            id = unquote_to_bytes(named["id"]).decode() if "id" in named else ""
-            topic = unquote_to_bytes(named["topic"]).decode() if "topic" in named else ""
+            if named:
+                id = unquote_to_bytes(named.get("id", b"")).decode()
+                topic = unquote_to_bytes(named.get("topic", b"")).decode()
             # A route that is not JSON reads its own query.
             query = _query(route, request.query) if route.query or (request.query and route.body) else None
         except UnicodeDecodeError:
             raise errors.Invalid("the path or query is not UTF-8") from None
         body = _body(route, request) if route.body else None
-        if route.who == "sender":
-            self._access.admission.admit(service, _size(body))
-        return Call(request, service, id, topic, query, body, subscriber_token)
+        if who == "sender":
+            self._access.admission.admit(service, _size(body) if isinstance(body, list) else 1)
+        return Call(request, service, id, topic, query, body, subscriber_token, route, respond)
+
+
+def _take_steps(calls: list[tuple[Steps, Call]]) -> None:
+    while calls:
+        unfinished = []
+        for each in calls:
+            try:
+                if next(each[0], True) is None:
+                    unfinished.append(each)
+            except Exception:
+                with _log.failuresHandled("refusing a request"):
+                    each[1].answer(Failure())
+        calls = unfinished
+
+
+def _wrong_method(methods: Iterable[str]) -> Response:
+    allowed = ", ".join(methods)
+    return problem(405, f"this path takes {allowed}", f"Allow: {allowed}\r\n".encode())
 
 
 def _respond_across(origin: bytes, respond: Callable[[Response], None], response: Response) -> None:
@@ -198,9 +256,9 @@ def _query(route: Route, query: bytes) -> object:
     return read
 
 
-def _size(body: object) -> int:
+def _size(array: list[object]) -> int:
     """In notifications. An array that will be refused for its length must not use up the rate."""
-    return len(body) if isinstance(body, list) and len(body) <= MAX_BATCH else 1
+    return len(array) if len(array) <= MAX_BATCH else 1
 
 
 def _body(route: Route, request: Request) -> object:
@@ -223,12 +281,6 @@ def _body(route: Route, request: Request) -> object:
         place = re.search(r"\(byte (\d+)\)", str(error))
         found = place and body[int(place[1]) :][:20].decode(errors="ignore")
         raise errors.Invalid(f"body: {error}" + (f", at {found!r}" if found else "")) from None
-
-
-def _answer(result: object, route: Any, respond: Callable[[Response], None]) -> None:
-    if isinstance(result, Failure):
-        result = _refusal(result, route)
-    respond(result if isinstance(result, Response) else Response(route.status, _encode(result) + b"\n"))
 
 
 def retry_after(refusal: errors.Refused) -> bytes:

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from email.utils import formatdate
+from functools import partial
 
 from twisted.internet import defer, interfaces, protocol
 from twisted.logger import Logger
 
 from gateway.common.clock import system_time
+from gateway.common.turns import caller_after_reads
 from gateway.config import Settings
 from gateway.http.connection import SWEEP, Handler, HttpConnection
 from gateway.http.refusals import Refusals
@@ -31,7 +33,8 @@ class HttpServer(protocol.ServerFactory):
         handle_together: Callable[[Callable[[], None]], None] = lambda handle: handle(),
     ) -> None:
         """`handle_together` is given the function that handles all the requests that have just been read."""
-        self._handle_together = handle_together
+        self._after_reads = caller_after_reads(reactor)
+        self._serve_together = partial(handle_together, self._serve_ready)
         self._ready: list[HttpConnection] = []
         self.reactor, self.handler = reactor, handler
         self.shares = Shares(reactor, max_connections)
@@ -83,7 +86,7 @@ class HttpServer(protocol.ServerFactory):
         The processor's caches and branch predictor then have one kind of work to learn at a time.
         """
         if not self._ready:
-            self.reactor.callLater(0, self._handle_together, self._serve_ready)
+            self._after_reads(self._serve_together)
         self._ready.append(connection)
 
     def _serve_ready(self) -> None:

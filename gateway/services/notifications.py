@@ -16,7 +16,7 @@ from gateway.core.ids import Ids
 from gateway.core.mailbox import Mailbox
 from gateway.core.notification import Notification
 from gateway.engine.backend import Backend
-from gateway.engine.batcher import BATCH_SIZE, Batcher
+from gateway.engine.batcher import BATCH_SIZE, Answer, Batcher, Job
 from gateway.engine.transaction import Needs, Transaction
 from gateway.schema import Page, Record
 from gateway.services.idempotency import IdempotencyKey, IdempotencyKeys
@@ -78,18 +78,27 @@ class NotificationService:
     def submit(
         self,
         drafts: list[Draft],
-        answer: Callable[[list[Notification]], T],
+        describe: Callable[[list[Notification]], T],
         key: IdempotencyKey | None = None,
     ) -> Deferred[T]:
-        """Accept all or none. `answer` is called once they are durable, or with what `key` made before."""
+        """Accept all or none. `describe` is called once they are durable, or with what `key` made before."""
+        result: Deferred[T] = Deferred()
+        self.submit_and_answer(drafts, describe, key, result.callback)
+        return result
 
+    def submit_and_answer(
+        self,
+        drafts: list[Draft],
+        describe: Callable[[list[Notification]], object],
+        key: IdempotencyKey | None,
+        answer: Answer,
+    ) -> None:
         def apply(tx: Transaction) -> Iterable[Notification]:
             if key and (numbers := self._keys.earlier(key, tx.now)) is not None:
                 return self._store.notifications.among(numbers)  # Lazily, so after this commit.
-            accepted = [
-                structs.replace(draft, send_at=when.resolve(tx.now) if when else None)
-                for draft, when in drafts
-            ]
+            accepted = []
+            for draft, when in drafts:
+                accepted.append(structs.replace(draft, send_at=when.resolve(tx.now) if when else None))
             self.accept(tx, accepted)
             if key:
                 self._keys.remember(key, [n.number for n in accepted], tx.now)
@@ -98,7 +107,9 @@ class NotificationService:
         def needs() -> Needs:
             return Needs([draft.subscriber for draft, _ in drafts], key.name if key else None)
 
-        return self._batcher.run(apply, needs, lambda found: answer(list(found)))
+        self._batcher.add(
+            Job(apply, needs, answer, (lambda found: describe(list(found))) if key else describe)
+        )
 
     def accept(self, tx: Transaction, notifications: list[Notification]) -> None:
         """Put one service's validated notifications in their mailboxes, all or none."""

@@ -2,21 +2,18 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TypeVar
 
 import attrs
 from msgspec import structs
 from twisted.internet.defer import Deferred
 
 from gateway.core.notification import Notification
-from gateway.engine.batcher import Batcher
+from gateway.engine.batcher import Answer, Batcher, Job
 from gateway.engine.transaction import Needs, Transaction
 from gateway.services.notifications import NotificationService
 from gateway.services.records import Records
 from gateway.store.notifications import NotificationTable
 from gateway.wire.pap.requests import Code, Push, Refusal
-
-T = TypeVar("T")
 
 
 @attrs.frozen
@@ -27,13 +24,18 @@ class PapService:
     _records: Records
     _reuse_push_ids: bool
 
-    def submit(self, push: Push, drafts: list[Notification], answer: Callable[[int], T]) -> Deferred[T]:
-        """Accept it for all its recipients or none. `answer` is told the time, once that is durable."""
-        service = drafts[0].service
-        needs = Needs([n.subscriber for n in drafts], f"push\n{service}\n{push.push_id}")
-        earlier = push.replaces, push.push_id if self._reuse_push_ids else None
-        declared = partial(self._needs, service, needs, *filter(None, earlier)) if any(earlier) else needs
-        return self._batcher.run(partial(self._accept, push, drafts), declared, answer)
+    def submit(
+        self, push: Push, drafts: list[Notification], describe: Callable[[int], object], answer: Answer
+    ) -> None:
+        """Accept it for all its recipients or none. `describe` is told the time, once that is durable."""
+
+        def needs() -> Needs:
+            service = drafts[0].service
+            own = Needs([n.subscriber for n in drafts], f"push\n{service}\n{push.push_id}")
+            earlier = push.replaces, push.push_id if self._reuse_push_ids else None
+            return self._needs(service, own, *filter(None, earlier))
+
+        self._batcher.add(Job(partial(self._accept, push, drafts), needs, answer, describe))
 
     def cancel(
         self, service: str, push_id: str, subscribers: set[str] | None
@@ -68,7 +70,7 @@ class PapService:
         return Needs([*own.subscribers, *others], own.name)
 
     def _accept(self, push: Push, drafts: list[Notification], tx: Transaction) -> int:
-        service, notifications = drafts[0].service, [structs.replace(draft) for draft in drafts]
+        service, notifications = drafts[0].service, list(map(structs.replace, drafts))
         if self._is_taken(tx, service, push.push_id):
             raise Refusal(Code.DUPLICATE_PUSH_ID, "push-id: this service has already used it")
         if push.before is not None or push.after is not None:

@@ -72,7 +72,8 @@ def test_requests_in_one_batch_see_each_other(gateway, phone):
     def submit(**attributes):
         push = pap.read(MULTIPART.encode(), multipart(control("push-message", [ALICE], **attributes), si()))
         notifications = application.pap_content.from_pap(Service(name="default"), push, prepare(push.content))
-        accepted = application.pap.submit(push, notifications, lambda _: 1001)
+        accepted = defer.Deferred()
+        application.pap.submit(push, notifications, lambda _: 1001, accepted.callback)
         return accepted.addErrback(lambda failure: failure.value.code)
 
     async def batch():
