@@ -11,7 +11,6 @@ from gateway.common.clock import Clock
 from gateway.common.times import SECOND
 from gateway.config import Settings
 from gateway.core.decisions import Decisions
-from gateway.core.ids import Ids
 from gateway.core.policy import Policy
 from gateway.core.queue import Queue
 from gateway.delivery.bearer_reports import BearerReports
@@ -29,9 +28,11 @@ from gateway.origin.proxy import Proxy
 from gateway.origin.worker import Worker
 from gateway.phases import Phases
 from gateway.services.callbacks import CallbackService
+from gateway.services.copies import Copies
 from gateway.services.deletion import BulkDeletion
 from gateway.services.fan_out import FanOut
 from gateway.services.idempotency import IdempotencyKeys
+from gateway.services.latest_versions import LatestVersions
 from gateway.services.manual_clock import ManualClock
 from gateway.services.notifications import NotificationService
 from gateway.services.occurrences import Occurrences
@@ -78,7 +79,7 @@ class Application:
         self.clock = clock = Clock(reactor)
         if manual_clock:
             clock.hold(store.manual_time or clock_start or clock.now())
-        self.ids = ids = Ids(store.id[:4])
+        self.ids = ids = store.ids
         self.trace = trace = Trace(clock)
         self.recent = RecentEvents(ids, clock)  # It costs nothing until it is made the trace's recorder.
         self.batcher = batcher = Batcher(reactor, clock)
@@ -106,7 +107,9 @@ class Application:
         clock.on_put_back = devices.hasten_retries
         self.air = AirPort(reactor, RadioContext(devices, clock, trace, settings.idle_hang_up), self._welcome)
 
-        self.inboxes = inboxes = Inboxes(store, ids, batcher, backend, InboxUpdates(store.alerts, ids))
+        self.inboxes = inboxes = Inboxes(
+            store, ids, batcher, backend, InboxUpdates(store.alerts, store.contents, ids)
+        )
         self.web_push = None
         if push_services:
             from gateway.inbox.web_push import WebPush  # It needs the extra.
@@ -135,10 +138,14 @@ class Application:
         self.pap = PapService(
             store.notifications, batcher, self.notifications, records, settings.reuse_push_ids
         )
-        fan_out = FanOut(store, clock, batcher, quotas)
+        versions = LatestVersions(store, batcher)
+        copies = Copies(store, quotas, versions, inboxes)
+        fan_out = FanOut(store, clock, batcher, backend, streams, copies, versions)
         self.topics = TopicService(store, ids, batcher, quotas, keys, fan_out, settings.keep)
         self.subscriptions = SubscriptionService(store, batcher, self.topics, self.notifications)
-        occurrences = Occurrences(settings, store, clock, batcher, self.notifications, self.topics, fan_out)
+        occurrences = Occurrences(
+            settings, store, clock, batcher, self.notifications, self.topics, fan_out, versions
+        )
         self.series = series = SeriesService(
             store, ids, keys, self.notifications, self.topics, occurrences, settings.keep
         )
@@ -166,6 +173,7 @@ class Application:
             inboxes=inboxes,
             streams=streams,
             fan_out=fan_out,
+            versions=versions,
             occurrences=occurrences,
             quotas=quotas,
             callbacks=callbacks,

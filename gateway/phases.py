@@ -17,6 +17,7 @@ from gateway.inbox.inboxes import Inboxes
 from gateway.inbox.streams import Streams
 from gateway.services.callbacks import CallbackService
 from gateway.services.fan_out import FanOut
+from gateway.services.latest_versions import LatestVersions
 from gateway.services.occurrences import Occurrences
 from gateway.services.quotas import Quotas
 from gateway.services.retention import Retention
@@ -37,6 +38,7 @@ class Phases:
     _inboxes: Inboxes
     _streams: Streams
     _fan_out: FanOut
+    _versions: LatestVersions
     _occurrences: Occurrences
     _quotas: Quotas
     _callbacks: CallbackService
@@ -63,7 +65,7 @@ class Phases:
             self._quotas.end_spared_over_cap(tx)
         if tx.log:
             self._inboxes.update(tx)
-            self._fan_out.note_versions(tx)
+            self._versions.note(tx)
         tx.queue.close(tx.now, tx)
         if backend.may_delay_commits and batcher.delays_commit(tx):
             batcher.plan_next(tx.queue.deadline)
@@ -112,6 +114,8 @@ class Phases:
         match event:
             case events.AlertAdded() | events.AlertsMarked():
                 self._streams.send(event)
+            case events.CopiesAdded():
+                self._streams.send_copies(event)
             case events.ProfileChanged(subscriber, address, is_web):
                 self._devices.readdress(subscriber, address)
                 if is_web:
@@ -130,6 +134,7 @@ class Phases:
     def load_work(self) -> None:
         """Take up the background work that the database holds for this gateway."""
         self._retention.plan()
+        self._fan_out.load()
         self._callbacks.load()
         if self._web_push:
             self._web_push.load()

@@ -4,15 +4,14 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 import attrs
-import msgspec
 
 from gateway.application import Application
 from gateway.common.errors import Invalid, Unauthenticated
 from gateway.common.times import SECOND
 from gateway.core.inbox import Entry
-from gateway.engine.events import AlertAdded, AlertsMarked
 from gateway.http.messages import EVENT_STREAM, Response, Stream, event_stream
 from gateway.http.router import Call, Route
+from gateway.inbox.streams import InboxStream, server_sent_event
 from gateway.schema import (
     Acknowledged,
     Acknowledgement,
@@ -24,29 +23,6 @@ from gateway.schema import (
 )
 
 MAX_STREAMS = 1000  # Of one subscriber. Each of its alerts is written to them all.
-
-_encode = msgspec.json.Encoder().encode
-
-
-@attrs.define(eq=False)
-class _InboxStream:
-    stream: Stream
-    token: str
-    device: str | None
-
-    def send(self, event: AlertAdded | AlertsMarked) -> None:
-        if isinstance(event, AlertAdded):
-            self.stream.write(_event("alert", event.alert, event.alert.cursor))
-        else:
-            self.stream.write(_event(event.how, event.changed))
-
-    def close(self) -> None:
-        self.stream.end()
-
-
-def _event(name: str, data: object, cursor: str | None = None) -> bytes:
-    id = b"id: %b\n" % cursor.encode() if cursor else b""
-    return b"%bevent: %b\ndata: %b\n\n" % (id, name.encode(), _encode(data))
 
 
 @attrs.frozen
@@ -109,13 +85,14 @@ class InboxRoutes:
             read = {each.id: each.read for each in view.alerts}
             ready = {"cursor": view.cursor, "alerts": read, "badge": view.badge, "reset": reset}
             events = [
-                *(_event("alert", each, each.cursor) for each in missed),
-                _event("ready", ready, view.cursor),
+                *(server_sent_event("alert", each, each.cursor) for each in missed),
+                server_sent_event("ready", ready, view.cursor),
             ]
             stream.write(b"".join(events))
             if len(others := streams.open.get(subscriber, {})) >= MAX_STREAMS:
                 next(iter(others)).close()  # The oldest, whose browser is the likeliest to have gone.
-            return streams.add(view, _InboxStream(stream, call.subscriber_token.digest, call.query.device))
+            token, device = call.subscriber_token.digest, call.query.device
+            return streams.add(view, InboxStream(stream.write, stream.end, token, device))
 
         def answer(view: InboxView) -> Response:
             # A revocation in this same batch found no stream to close.

@@ -33,6 +33,7 @@ class Traced(Event):
 decode = msgspec.json.Decoder(
     list[
         events.AlertAdded
+        | events.CopiesAdded
         | events.AlertsMarked
         | events.ProfileChanged
         | events.TokensRevoked

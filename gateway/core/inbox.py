@@ -26,6 +26,7 @@ class Entry(Struct, frozen=True, kw_only=True, gc=False):
     count: int = 1  # How many versions have come since it was last read.
     sequence: int = 0  # In a web inbox.
     details: Alert | None = None  # In a web inbox, and on a phone for an MMS or settings.
+    shared: int | None = None  # In a web inbox: where its publication's content is stored.
     previous: "Entry | None" = None  # In a web inbox: the acknowledged version that it replaced.
     is_restored: bool = False  # It is such a version, and its replacement ended unseen.
 
@@ -33,6 +34,11 @@ class Entry(Struct, frozen=True, kw_only=True, gc=False):
     def lines(self) -> list[str]:
         """What a phone shows when one with no URL is opened."""
         return [self.title, *((self.details and self.details.body) or "").splitlines()]
+
+
+def versions_unread(old: Entry | None) -> int:
+    """What an entry adds to the count of the one that replaces it."""
+    return old.count if old and not old.read else 0
 
 
 class Entries(Protocol):
@@ -57,15 +63,10 @@ class Inbox:
 
     def add(self, entry: Entry) -> tuple[Entry, list[Entry]]:
         """Put it on top, in place of any with its key. Gives it as stored, and those evicted to make room."""
-        return self.put(entry), self.trim()
-
-    def put(self, entry: Entry) -> Entry:
-        """Add it, and leave the trimming to the caller."""
-        old = self.get(entry.key)
-        if old and not old.read:
-            entry = structs.replace(entry, count=old.count + entry.count)
+        if unread := versions_unread(self.get(entry.key)):
+            entry = structs.replace(entry, count=unread + entry.count)
         self._entries.put(entry.key, entry)
-        return entry
+        return entry, self.trim()
 
     def amend(self, entry: Entry) -> None:
         """Store it in the place of the one with its key."""

@@ -252,7 +252,7 @@ class Mailbox(MailboxState, gc=False):
                 self._stop_sparing(n)
 
     def _accept(self, notification: Notification, now: int, changes: Changes) -> None:
-        notification.number = changes.next_number()
+        notification.number = notification.number or changes.next_number()  # A copy's may be assigned.
         notification.created_at = now
         notification.subscriber = self.subscriber  # One string, however many notifications.
         changes.log.append(("accepted", now, notification))

@@ -4,7 +4,7 @@ scheduled --> sending --> sent
     '-----------'---------'--> deleted        scheduled, sending --> expired
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 from msgspec import Struct, structs
@@ -42,6 +42,15 @@ class Place(NamedTuple):
         return cls(series, missed_at, place.sequence) if series and missed_at else place
 
 
+class Assignment(NamedTuple):
+    """Copies of a publication that have their numbers, from `first` on, and have yet to be made."""
+
+    first: int
+    publication: int
+    at: int
+    subscribers: list[str]
+
+
 class Publication(Struct, kw_only=True, forbid_unknown_fields=True):
     service: str
     key: str | None
@@ -74,6 +83,11 @@ class Publication(Struct, kw_only=True, forbid_unknown_fields=True):
     def expires_at(self) -> int:
         return min(self.send_at + self.ttl, END_OF_TIME)
 
+    @property
+    def shared_content(self) -> Content:
+        """That of its notifications, once it has been released."""
+        return structs.replace(self.content, released=(self.send_at, self.as_of))
+
     def release(self, sequence: int) -> None:
         """Fix its place in the order, and begin sending."""
         self.state, self.as_of = "sending", sequence
@@ -87,10 +101,10 @@ class Publication(Struct, kw_only=True, forbid_unknown_fields=True):
         # The system's clock can be put back, so times alone do not prove it.
         return other[1:] > (self.send_at, self.as_of) and other.due_at <= now and other.sequence > self.number
 
-    def notifications(self, now: int, weigh: Callable[[Content], int]) -> Callable[[str], Notification]:
-        """Gives what makes its notification for a subscriber. They all expire together, however late."""
-        content = structs.replace(self.content, released=(self.send_at, self.as_of))
+    def notifications(
+        self, subscribers: Iterable[str], now: int, weigh: Callable[[Content], int]
+    ) -> list[Notification]:
+        """Its copies for those subscribers. They all expire together, however late they are made."""
+        service, key, content = self.service, self.key, self.shared_content
         ttl, name, weight = self.expires_at - now, reference(self.number), weigh(content)
-        return lambda subscriber: Notification(
-            self.service, subscriber, self.key, content, ttl, name, weight=weight
-        )
+        return [Notification(service, each, key, content, ttl, name, weight=weight) for each in subscribers]

@@ -72,6 +72,7 @@ class Batcher:
         self.failure: str | None = None  # Why nothing can be committed, until something is.
         self.commits = 0
         self.failed_jobs = 0
+        self.barrier: Job | None = None  # While this job is queued, it runs first and in a batch of its own.
         self._queued: deque[Job] = deque()
         self._applied: list[Job] = []  # Since the last commit.
         self._applying: Job | None = None
@@ -95,6 +96,7 @@ class Batcher:
         self._soon = self._reactor.callLater(0, self._run_batch, True)
 
     def stop(self) -> None:
+        self._pass_barrier()
         self._run_batch(must_commit=True)
         self._is_stopped = True
         self._alarm.set(None)
@@ -105,6 +107,11 @@ class Batcher:
     def is_idle(self) -> bool:
         """Whether nothing is left to apply or send. Some changes may still wait for their commit."""
         return not (self._soon or self._queued or self.failure)
+
+    @property
+    def is_alone(self) -> bool:
+        """Whether the job that is being applied is all that there is to do."""
+        return len(self._applied) == 1 and not (self._queued or self._must_commit)
 
     def run(
         self,
@@ -150,6 +157,8 @@ class Batcher:
 
     def collect(self, add_jobs: Callable[[], None]) -> None:
         """Call this function, and run its jobs at once, without another look at the sockets."""
+        if self.barrier:  # Requests also read outside their jobs.
+            self._pass_barrier()
         self._is_collecting = True
         try:
             add_jobs()
@@ -243,12 +252,20 @@ class Batcher:
         self._requeue([self._deadlines])
         self._wake() if self._is_running else self._run_batch()
 
+    def _pass_barrier(self) -> None:
+        while self.barrier and self.barrier.is_queued and not self.failure:
+            self._run_batch(must_commit=True)
+
     def _run_batch(self, must_commit: bool = False) -> None:
         if self._soon:
             cancel(self._soon)
         self._soon, self._is_wanted, self._must_commit = None, False, must_commit or bool(self._sizes)
-        size = min(len(self._queued), self._sizes.pop() if self._sizes else BATCH_SIZE)
-        jobs = [self._queued.popleft() for _ in range(size)]
+        if self.barrier and self.barrier.is_queued:
+            self._queued.remove(self.barrier)
+            jobs = [self.barrier]
+        else:
+            size = min(len(self._queued), self._sizes.pop() if self._sizes else BATCH_SIZE)
+            jobs = [self._queued.popleft() for _ in range(size)]
         for job in jobs:
             job.is_queued = False
         self._applied += jobs

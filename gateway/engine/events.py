@@ -17,6 +17,14 @@ class AlertAdded(Event):
     sequence: int  # Its cursor.
 
 
+class CopiesAdded(Event):
+    """A publication's alert in many inboxes. In each, its ID and its cursor are the subscriber's number."""
+
+    alert: InboxAlert
+    numbers: dict[str, int]
+    is_early: bool = False  # They have only been assigned. Another event follows when they are made.
+
+
 class AlertsMarked(Event):
     subscriber: str
     how: Literal["read", "removed"]

@@ -15,6 +15,7 @@ from gateway.common.errors import Conflict, Invalid, Unauthenticated
 from gateway.core.ids import Ids
 from gateway.core.inbox import Entry, Inbox
 from gateway.core.mailbox import Mailbox
+from gateway.core.notification import Notification
 from gateway.engine.backend import Backend
 from gateway.engine.batcher import Batcher
 from gateway.engine.events import AlertsMarked
@@ -52,14 +53,22 @@ class Inboxes:
         while self._store.subscribers.may_have_web and tx.inbox_position < len(tx.log):
             # Showing one can end others, which adds to the log.
             log, tx.inbox_position = tx.log[tx.inbox_position :], len(tx.log)
-            queued = [n for kind, _, n in log if kind == "queued" and self.is_web(n.subscriber)]
+            on_the_web = self._store.subscribers.on_the_web({n.subscriber for _, _, n in log})
+            queued = [n for kind, _, n in log if kind == "queued" and n.subscriber in on_the_web]
             ended = [
                 n
                 for kind, _, n in log
-                if kind == "finished" and n.state != "delivered" and self.is_web(n.subscriber)
+                if kind == "finished" and n.state != "delivered" and n.subscriber in on_the_web
             ]
             if queued or ended:
                 self._updates.apply(tx, queued, ended)
+
+    def announce(self, tx: Transaction, model: Notification, numbers: dict[str, int]) -> None:
+        self.update(tx)
+        self._updates.announce(tx, model, numbers)
+
+    def forget(self, subscriber: str) -> None:
+        self._store.alerts.forget(subscriber)
 
     # What browsers do.
 

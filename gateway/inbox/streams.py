@@ -1,31 +1,40 @@
 """Browsers' open streams, and sending each the events of its subscriber's inbox."""
 
 from collections.abc import Callable
-from typing import Protocol
+
+import attrs
+import msgspec
 
 from gateway.core.ids import Ids
-from gateway.engine.events import AlertAdded, AlertsMarked
+from gateway.engine.events import AlertAdded, AlertsMarked, CopiesAdded
 from gateway.schema import InboxView
 
+_encode = msgspec.json.Encoder().encode
 
-class Stream(Protocol):
+
+@attrs.define(eq=False)
+class InboxStream:
+    write: Callable[[bytes], None]
+    close: Callable[[], None]
     token: str  # Its digest.
     device: str | None
+    cursor: int = 0  # It has had the alerts up to this one, in its first view or ahead of their making.
 
-    def send(self, event: AlertAdded | AlertsMarked) -> None: ...
 
-    def close(self) -> None: ...
+def server_sent_event(name: str, data: object, cursor: str | None = None) -> bytes:
+    id = b"id: %b\n" % cursor.encode() if cursor else b""
+    return b"%bevent: %b\ndata: %b\n\n" % (id, name.encode(), _encode(data))
 
 
 class Streams:
     def __init__(self, ids: Ids) -> None:
         self._ids = ids
-        self.open: dict[str, dict[Stream, int]] = {}  # By subscriber, each with the cursor that it began at.
+        self.open: dict[str, dict[InboxStream, None]] = {}  # By subscriber, the oldest first.
 
-    def add(self, view: InboxView, stream: Stream) -> Callable[[], None]:
+    def add(self, view: InboxView, stream: InboxStream) -> Callable[[], None]:
         """Send it all that happens after that view. Gives what to call when it ends."""
-        subscriber = view.subscriber
-        self.open.setdefault(subscriber, {})[stream] = self._ids.number(view.cursor) or 0
+        subscriber, stream.cursor = view.subscriber, self._ids.number(view.cursor) or 0
+        self.open.setdefault(subscriber, {})[stream] = None
         self._changed(subscriber)
 
         def remove() -> None:
@@ -41,11 +50,32 @@ class Streams:
         return [stream.device for stream in self.open.get(subscriber, ())]
 
     def send(self, event: AlertAdded | AlertsMarked) -> None:
-        if streams := self.open.get(event.subscriber):
-            sequence = event.sequence if isinstance(event, AlertAdded) else None
-            for stream, since in tuple(streams.items()):
-                if sequence is None or sequence > since:  # Else its view had the alert already.
-                    stream.send(event)
+        if not (streams := list(self.open.get(event.subscriber, ()))):
+            return
+        if isinstance(event, AlertAdded):
+            data = server_sent_event("alert", event.alert, event.alert.cursor)
+            streams = [stream for stream in streams if event.sequence > stream.cursor]
+        else:
+            data = server_sent_event(event.how, event.changed)
+        for stream in streams:
+            stream.write(data)
+
+    def send_copies(self, event: CopiesAdded) -> None:
+        """The event is encoded once, and cut where each subscriber's own number goes."""
+        blank = self._ids.of(0)
+        data = server_sent_event("alert", msgspec.structs.replace(event.alert, id=blank, cursor=blank), blank)
+        pieces, prefix = [], blank[:-1].encode()
+        for mark in b"id: ", b'"id":"', b'"cursor":"':  # They come before `data`, and text has no bare quote.
+            before, _, data = data.partition(mark + blank.encode())
+            pieces.append(before + mark + prefix)
+        pieces.append(data)
+        streams_of, is_early = self.open.get, event.is_early
+        for subscriber, number in event.numbers.items():
+            for stream in tuple(streams_of(subscriber, ())):
+                if number > stream.cursor:
+                    stream.write((b"%d" % number).join(pieces))
+                    if is_early:
+                        stream.cursor = number
 
     def close(self, subscriber: str, token: str | None = None) -> None:
         for stream in list(self.open.get(subscriber, ())):

@@ -29,7 +29,7 @@ from gateway.core.notification import Notification
 from gateway.core.queue import Queue
 from gateway.delivery.retry_queue import Busy, ReceiverFailed, RetryQueue
 from gateway.engine.batcher import Batcher
-from gateway.engine.events import AlertAdded
+from gateway.engine.events import AlertAdded, CopiesAdded
 from gateway.engine.transaction import Needs, Transaction
 from gateway.inbox.inboxes import Inboxes
 from gateway.inbox.push_claims import PushClaims
@@ -113,7 +113,7 @@ class WebPush:
         return len(self._owed)
 
     def load(self) -> None:
-        """Take up all that is owed. Call with the queue loaded."""
+        """Take up all that is owed."""
         self._resume(self._table.subscribers(), 0)
 
     def _resume(self, subscribers: list[str], start: int) -> None:
@@ -126,6 +126,7 @@ class WebPush:
                 is_first_try = False
                 self._resume(subscribers, start + _RESUME)
             for subscriber in some:
+                tx.mailbox(subscriber)  # It may not have been loaded yet.
                 pending = self._pending(subscriber)
                 for endpoint in self._table.of(subscriber):
                     done = self._table.done(endpoint.id)
@@ -188,12 +189,16 @@ class WebPush:
     def send(self, tx: Transaction) -> None:
         """Queue a push to each endpoint for each alert that this transaction has committed."""
         for event in tx.events:
-            if isinstance(event, AlertAdded) and (endpoints := self._table.of(event.subscriber)):
-                watching = self._streams.devices(event.subscriber)
-                for endpoint in endpoints:
-                    self._owe(
-                        endpoint, self._ids.number(event.alert.id) or 0, hold=endpoint.device in watching
-                    )
+            numbers = {}
+            if isinstance(event, AlertAdded):
+                numbers = {event.subscriber: self._ids.number(event.alert.id) or 0}
+            elif isinstance(event, CopiesAdded) and not event.is_early:
+                numbers = event.numbers
+            for subscriber, number in numbers.items():
+                if endpoints := self._table.of(subscriber):
+                    watching = self._streams.devices(subscriber)
+                    for endpoint in endpoints:
+                        self._owe(endpoint, number, hold=endpoint.device in watching)
 
     def _owe(self, endpoint: Endpoint, number: int, *, hold: bool) -> None:
         push = _Push(endpoint.id, endpoint.subscriber, number, endpoint.url)

@@ -3,37 +3,42 @@
 The store has all the state, so a fan-out resumes after a crash or a failed commit where its last
 committed slice ended. One topic's publications go in order, and topics take turns. So that a small
 topic can pass a large one, a new publication gets its first slice in the transaction that accepts it.
-
-A publication's place in the order is fixed when it falls due. Until it has been sent, any other version with
-its key that enters a mailbox is noted, so that the slice which comes later does not undo a newer one.
-The same goes for a series that is overdue, until it has made up the occurrence that it missed.
 """
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 from gateway.common.clock import Clock
-from gateway.core import topics
-from gateway.core.notification import Content
-from gateway.core.publication import Place, Publication, PublicationState
+from gateway.core.publication import Publication, PublicationState
+from gateway.engine.backend import Backend
 from gateway.engine.batcher import Batcher, Job
 from gateway.engine.transaction import Needs, Transaction
-from gateway.services.quotas import Quotas
+from gateway.inbox.streams import Streams
+from gateway.services.copies import Copies, reserve
+from gateway.services.latest_versions import PUBLICATIONS, LatestVersions
 from gateway.store.notifications import weigh
 from gateway.store.store import Store
+from gateway.store.topics import Audience
 
-FAN_OUT = 200  # Subscribers in one slice.
-PUBLICATIONS = "publications"  # What any job on topics or series needs to itself.
+FAN_OUT = 500  # Subscribers in one slice.
+MOST_ASSIGNED = 20  # Slices. A request that comes waits until they have all been made.
 
-_FORGOTTEN = 1000  # Versions in one transaction.
-_Slice = tuple[Publication, list[tuple[str, list[str], int]], bool]  # With whether it is the last.
+_Slice = tuple[Publication, Audience, bool]  # With whether it is the last.
 
 
 class FanOut:
-    def __init__(self, store: Store, clock: Clock, batcher: Batcher, quotas: Quotas) -> None:
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        batcher: Batcher,
+        backend: Backend,
+        streams: Streams,
+        copies: Copies,
+        versions: LatestVersions,
+    ) -> None:
         self._table, self._subscriptions = store.publications, store.subscriptions
-        self._versions, self._batcher, self._quotas = store.versions, batcher, quotas
-        self._series = store.series
+        self._assignments, self._batcher, self._backend = store.assignments, batcher, backend
+        self._streams, self._copies, self._versions = streams, copies, versions
         self._next_topic = ""  # The first name that is still to have its turn. A broadcast's is "".
         self._job = Job(self._continue, self._needs)
         self._alarm = clock.alarm(lambda: batcher.schedule(self._job))
@@ -41,6 +46,11 @@ class FanOut:
     @property
     def is_sending(self) -> bool:
         return self._job.is_queued
+
+    def load(self) -> None:
+        """Have what a crash left assigned made before anything else."""
+        if self._assignments.count():
+            self._batcher.barrier = self._job
 
     def plan(self) -> None:
         """Go on with what is being sent, and wake when the next publication is due."""
@@ -56,7 +66,9 @@ class FanOut:
         if p.send_at <= tx.now:
             self._release(tx, p)
         self._table.put(p)
-        if p.state == "sending" and (room := min(FAN_OUT, 2 * FAN_OUT - tx.fanned_out)) > 0:
+        is_worth_assigning = self._may_assign and p.reserved > FAN_OUT * weigh(p.content)
+        room = 0 if is_worth_assigning else min(FAN_OUT, 2 * FAN_OUT - tx.fanned_out)
+        if p.state == "sending" and room > 0:
             first = next(self._table.sending(p.content.topic or "", 1))
             for each in self._slices([p] if first.number == p.number else [], room):
                 if tx.has(_needs_of([each])):
@@ -89,31 +101,6 @@ class FanOut:
         alert = self._table.get(p.content.withdraws, p.service) if p.content.withdraws else None
         return alert if alert and alert.state == "scheduled" and alert.send_at > at else None
 
-    def note_versions(self, tx: Transaction) -> None:
-        """Store the place of each version that has entered the queue beside a publication with its key."""
-        start, tx.version_position = tx.version_position, len(tx.log)
-        if self._series.may_be_overdue(tx.now):
-            places = ((n, Place.on_time(n)) for kind, _, n in tx.log[start:] if kind == "queued" and n.key)
-            self._versions.put(
-                {
-                    (n.key, n.subscriber): place
-                    for n, place in places
-                    if n.key and self._series.is_overdue(n.key, place.due_at)
-                }
-            )
-        if not self._table.may_be_active(tx.now):
-            return
-        entered = [(n.key, n) for kind, _, n in tx.log[start:] if kind == "queued" and n.key]
-        if active := entered and self._table.active_topics({key for key, _ in entered}, tx.now):
-            self._versions.put(
-                {
-                    (key, n.subscriber): Place.on_time(n)
-                    for key, n in entered
-                    # One topic's publications are sent in order.
-                    if key in active and not (n.content.publication and active[key] == {_topic_of(n.content)})
-                }
-            )
-
     def _release(self, tx: Transaction, p: Publication) -> int | None:
         """Begin sending it. Gives the number of the scheduled one that it withdraws, and so has stopped."""
         p.release(tx.next_number())
@@ -121,14 +108,48 @@ class FanOut:
         return self.stop(tx, alert).number if alert and p.filter in (None, alert.filter) else None
 
     def _needs(self) -> Needs:
+        if assignments := self._assignments.all():
+            return Needs(
+                [subscriber for each in assignments for subscriber in each.subscribers], PUBLICATIONS
+            )
         return _needs_of(self._next_slices())
 
     def _continue(self, tx: Transaction) -> None:
-        for each in self._next_slices():
-            self._next_topic = f"{each[0].content.topic or ''}\x01"  # First, so one that fails is passed.
-            self._send(tx, *each)
+        """While nothing else is to be done, streams come first. What is assigned holds up all other jobs."""
+        is_alone = self._batcher.is_alone
+        if is_alone and self._assign_next(tx):
+            self._batcher.barrier = self._job
+        elif assignments := self._assignments.all(most=1 if is_alone else MOST_ASSIGNED):
+            for assignment in assignments:
+                self._copies.make_assigned(tx, assignment)
+        elif self._batcher.barrier:
+            self._batcher.barrier = None
+        else:
+            for each in self._next_slices():
+                self._next_topic = f"{each[0].content.topic or ''}\x01"  # First, so one that fails is passed.
+                self._send(tx, *each)
         self.release_due(tx)
         self.plan()
+
+    @property
+    def _may_assign(self) -> bool:
+        return bool(self._streams.open and self._backend.may_delay_commits)
+
+    def _assign_next(self, tx: Transaction) -> bool:
+        """Assign the next slice, if one publication is being sent and a stream waits for it there."""
+        if not self._may_assign or len(sending := list(self._table.sending("", 2))) != 1:
+            return False
+        [p] = sending
+        if self._assignments.count() >= MOST_ASSIGNED:
+            return False
+        audience = self._subscriptions.audience(p.content.topic, p.position, FAN_OUT)
+        if self._streams.open.keys().isdisjoint(row[0] for row in audience) or not self._copies.assign(
+            tx, p, audience
+        ):
+            return False
+        p.position = audience[-1][0]
+        self._table.put(p)
+        return True
 
     def _next_slices(self) -> list[_Slice]:
         """They have room of their own, so that no stream of new publications can hold them up."""
@@ -142,35 +163,11 @@ class FanOut:
             if (room := room - 1 - len(audience)) <= 0:
                 return
 
-    def _send(
-        self, tx: Transaction, p: Publication, audience: list[tuple[str, list[str], int]], is_last: bool
-    ) -> None:
+    def _send(self, tx: Transaction, p: Publication, audience: Audience, is_last: bool) -> None:
         if tx.now >= p.expires_at:
             self._end(tx, p, "expired")
             return
-        recipients = [
-            (tx.mailbox(subscriber), since)
-            for subscriber, filters, since in audience
-            if since < p.as_of and subscriber != p.sender and topics.passes(filters, p.filter)
-        ]
-        self.note_versions(tx)  # Opening a mailbox can release what was scheduled there.
-        latest = self._versions.of(p.key, (row[0] for row in audience)) if p.key and recipients else {}
-        now, make, weight = tx.now, p.notifications(tx.now, weigh), 0
-        for mailbox, since in recipients:
-            n, other = make(mailbox.subscriber), latest.get(mailbox.subscriber)
-            # Room was reserved for those who had subscribed when it was accepted.
-            has_room = self._quotas.fits_mailbox(tx, mailbox, n) and (
-                since < p.number or self._quotas.fits(tx, p.service, n.weight)
-            )
-            if other and p.is_before(other, now):
-                mailbox.submit_too_late(n, now, tx)
-            elif has_room or (p.key and mailbox.would_replace(p.key) and not p.content.may_leave_several):
-                mailbox.submit(n, now, tx)
-            else:
-                mailbox.turn_away(n, "too many were already waiting, for this subscriber or in all", now, tx)
-            weight += n.weight
-        p.count += len(recipients)
-        reserve(tx, p, max(0, p.reserved - weight))
+        self._copies.make(tx, p, audience)
         if is_last:
             self._end(tx, p, "sent")
         else:
@@ -182,26 +179,7 @@ class FanOut:
         p.state = state
         self._table.put(p)
         if p.key:
-            self.forget_versions(p.key, tx)
-
-    def forget_versions(self, key: str, tx: Transaction) -> None:
-        if (
-            not self._table.active_topics([key], tx.now)
-            and not self._series.is_overdue(key, tx.now)
-            and self._versions.remove(key, _FORGOTTEN) == _FORGOTTEN
-        ):
-            self._batcher.run_in_background(partial(self.forget_versions, key), Needs(name=PUBLICATIONS))
-
-
-def reserve(tx: Transaction, p: Publication, weight: int) -> None:
-    """Set how much of the cap on pending a publication holds."""
-    tx.reserved[p.service] = tx.reserved.get(p.service, 0) + weight - p.reserved
-    p.reserved = weight
-
-
-def _topic_of(content: Content) -> str:
-    """As `active_topics` names it."""
-    return f" {content.publication}" if content.series else content.topic or ""
+            self._versions.forget(p.key, tx)
 
 
 def _needs_of(slices: Iterable[_Slice]) -> Needs:

@@ -21,7 +21,8 @@ from gateway.core.series import Series, SeriesState
 from gateway.core.topics import check_right
 from gateway.engine.batcher import Batcher, Job
 from gateway.engine.transaction import Needs, Transaction
-from gateway.services.fan_out import PUBLICATIONS, FanOut
+from gateway.services.fan_out import FanOut
+from gateway.services.latest_versions import PUBLICATIONS, LatestVersions
 from gateway.services.notifications import NotificationService
 from gateway.services.topics import TopicService
 from gateway.services.validation import check_prefix
@@ -43,9 +44,11 @@ class Occurrences:
         notifications: NotificationService,
         topics: TopicService,
         fan_out: FanOut,
+        versions: LatestVersions,
     ) -> None:
         self._settings, self._store, self._table = settings, store, store.series
         self._notifications, self._topics, self._fan_out = notifications, topics, fan_out
+        self._versions = versions
         self._services = {each.name: each for each in settings.services.values()}
         self._job = Job(
             self._continue, lambda: Needs(self._table.subscribers_due(clock.now(), SLICE), PUBLICATIONS)
@@ -97,7 +100,7 @@ class Occurrences:
         self.plan()
         if not self._store.versions.is_empty():
             for key in dict.fromkeys(s.key for s in due if s.key):
-                self._fan_out.forget_versions(key, tx)
+                self._versions.forget(key, tx)
 
     def _advance(self, tx: Transaction, s: Series) -> None:
         try:
@@ -164,7 +167,7 @@ class Occurrences:
             return False
         if s.key is None:
             return True
-        self._fan_out.note_versions(tx)
+        self._versions.note(tx)
         newest = self._store.versions.of(s.key, [s.subscriber]).get(s.subscriber)
         return not (newest and latest < newest.due_at <= tx.now)
 

@@ -19,7 +19,7 @@ _RETRY_AFTER = 10
 SMALL_SHARE = 0.1
 OVERFLOW = 1.25
 
-_places = attrgetter("content.places")
+_places, _live = attrgetter("content.places"), attrgetter("live")
 
 
 @attrs.frozen
@@ -35,6 +35,12 @@ class Quotas:
             total + count <= self._settings.max_pending
             and len(mailbox.live) + count <= self._settings.max_pending_per_subscriber
         )
+
+    def fits_each(self, tx: Transaction, subscribers: Iterable[str], content: Content) -> bool:
+        """Whether one such is sure to fit in each one's mailbox, so that `fits_mailbox` need not be asked."""
+        mailboxes = filter(None, map(tx.queue.mailboxes.get, subscribers))
+        longest = max(map(len, map(_live, mailboxes)), default=0)
+        return longest < self._settings.max_pending_per_subscriber and not content.may_leave_several
 
     def fits_mailbox(self, tx: Transaction, mailbox: Mailbox, n: Notification, others: int = 0) -> bool:
         """Whether it fits, after others of its service that are about to take so many places.

@@ -15,7 +15,7 @@ from gateway.engine.transaction import Needs, Transaction
 from gateway.inbox.inboxes import Inboxes
 from gateway.inbox.streams import Streams
 from gateway.schema import Counts, Grants, Profile, Subscriber
-from gateway.services.fan_out import PUBLICATIONS
+from gateway.services.latest_versions import PUBLICATIONS
 from gateway.services.series import SeriesService
 from gateway.store.series import SeriesTable
 from gateway.store.subscribers import SubscriberTable
@@ -60,6 +60,7 @@ class SubscriberService:
             self._series.stop(tx, self._series_table.active_for(id), "its subscriber was deleted")
             tx.mailbox(id).empty("its subscriber was deleted", tx.now, tx)
             self._table.delete(id)
+            self._inboxes.forget(id)
             tx.events.append(SubscriberDeleted(id))
             return last_seen
 

@@ -16,8 +16,10 @@ from gateway.core.publication import Publication, reference
 from gateway.engine.batcher import Batcher
 from gateway.engine.transaction import Needs, Transaction
 from gateway.schema import PublicationPage, PublicationQuery, PublicationRecord
-from gateway.services.fan_out import PUBLICATIONS, FanOut, reserve
+from gateway.services.copies import reserve
+from gateway.services.fan_out import FanOut
 from gateway.services.idempotency import IdempotencyKey, IdempotencyKeys
+from gateway.services.latest_versions import PUBLICATIONS
 from gateway.services.notifications import When
 from gateway.services.paging import fill_page
 from gateway.services.quotas import Quotas, take_overflow
@@ -71,6 +73,7 @@ class TopicService:
         self._take_place(tx, draft.service, scheduled=send_at > tx.now)
         number = tx.next_number()
         self._store.publications.prune(tx.now - self._keep, most=10)
+        self._store.contents.prune(tx.now - self._keep, most=10)
         content = structs.replace(draft.content, publication=number)
         p = structs.replace(draft, number=number, content=content, created_at=tx.now, send_at=send_at)
         reserve(tx, p, reserved)

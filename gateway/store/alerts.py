@@ -1,21 +1,36 @@
-"""Web subscribers' inbox entries as rows. Many inboxes are read and written at once, in a few statements."""
+"""Web subscribers' inbox entries as rows. Many inboxes are read and written at once, in a few statements.
+
+An entry from a publication leaves its text to the table `contents`. One that `put_copies` wrote also
+leaves its numbers to the row's columns, so its JSON is the same in all inboxes that had the same versions.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
 
-import attrs
 import msgspec
+from msgspec import structs
 
+from gateway.core.ids import Ids
 from gateway.core.inbox import Entry
 from gateway.core.notification import Alert
+from gateway.store.contents import ContentTable
 from gateway.store.damage import check_agrees
-from gateway.store.engine import Engine, Row, as_array, indexable
+from gateway.store.engine import Engine, Row, as_array, as_object, indexable
 
-_COLUMNS = "subscriber, sequence, key, entry"
+_COLUMNS = "subscriber, sequence, key, entry, previous_number"
+_WRITTEN = "(sequence, subscriber, key, entry, shared, previous_shared)"
+_REPLACE = (
+    " ON CONFLICT (subscriber, key) DO UPDATE SET sequence = excluded.sequence, entry = excluded.entry,"
+    " shared = excluded.shared, previous_shared = excluded.previous_shared"
+)
 _DAMAGED = Alert("This alert cannot be shown, because its stored copy is damaged", "low", silent=True)
 
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(Entry).decode
+
+
+class _ShortEntry(Entry, frozen=True, kw_only=True, omit_defaults=True):
+    pass
 
 
 class LoadedEntries(msgspec.Struct, gc=False):
@@ -36,9 +51,10 @@ class LoadedEntries(msgspec.Struct, gc=False):
         return entry
 
 
-@attrs.frozen
 class AlertTable:
-    _database: Engine
+    def __init__(self, database: Engine, contents: ContentTable, ids: Ids) -> None:
+        self._database, self._contents, self._ids = database, contents, ids
+        self._room: dict[str, int] = {}  # How many more surely fit in each inbox, which spares counting it.
 
     def all(self, subscriber: str) -> LoadedEntries:
         """Oldest first."""
@@ -55,6 +71,21 @@ class AlertTable:
         pairs = as_array((subscriber, indexable(key)) for subscriber, key in keys)
         return self._by_subscriber(self._database.rows(query, pairs) if keys else ())
 
+    def alike(self, key: str, subscribers: Iterable[str]) -> list[tuple[Entry, dict[str, int]]]:
+        """Their entries with that key, in groups that differ only in their numbers.
+
+        Each group is one of its entries, and the sequence number of each subscriber's.
+        """
+        query = (
+            f"SELECT {_COLUMNS} FROM alerts WHERE subscriber {self._database.is_among('text')} AND key = ?"
+        )
+        groups: dict[str, tuple[Entry, dict[str, int]]] = {}
+        for row in self._database.rows(query, as_array(subscribers), indexable(key)):
+            if row[3] not in groups:
+                groups[row[3]] = self._entry(*row[1:]), {}
+            groups[row[3]][1][row[0]] = row[1]
+        return list(groups.values())
+
     def save(self, inboxes: Mapping[str, LoadedEntries]) -> None:
         changed = [
             (subscriber, indexable(key), entries.items.get(key))
@@ -66,21 +97,46 @@ class AlertTable:
             "DELETE FROM alerts WHERE subscriber = ? AND key = ?", [row[:2] for row in changed if not row[2]]
         )
         write(
-            "INSERT INTO alerts VALUES (?, ?, ?, ?) ON CONFLICT (subscriber, key)"
-            " DO UPDATE SET sequence = excluded.sequence, entry = excluded.entry",
+            f"INSERT INTO alerts {_WRITTEN} VALUES (?, ?, ?, ?, nullif(?, 0), nullif(?, 0)){_REPLACE}",
             [
-                (entry.sequence, subscriber, key, _encode(entry).decode())
+                (entry.sequence, subscriber, key, *_stored(entry))
                 for subscriber, key, entry in changed
                 if entry
             ],
         )
 
-    def evict(self, subscribers: Iterable[str], capacity: int) -> list[tuple[str, Entry]]:
-        """Delete the oldest entries of those inboxes that are over their capacity, and give them."""
+    def put_copies(self, entry: Entry, numbers: Mapping[str, int], *, keeps_previous: bool) -> None:
+        """Put that entry in each subscriber's inbox under its own number, in place of entries that are alike.
+
+        Its `previous` stands for the entry that each replaces or, with `keeps_previous`, for that one's own.
+        """
+        self._database.write(
+            f"INSERT INTO alerts {_WRITTEN}"
+            " SELECT CAST(value AS bigint), key, ?, ?, nullif(?, 0), nullif(?, 0)"
+            f" FROM {self._database.members} WHERE true{_REPLACE},"
+            f" previous_number = alerts.{'previous_number' if keeps_previous else 'sequence'}",
+            *(indexable(entry.key), *_stored(_without_numbers(entry)), as_object(numbers)),
+        )
+
+    def forget(self, subscriber: str) -> None:
+        """Its entries are deleted with it."""
+        self._room.pop(subscriber, None)
+
+    def rolled_back(self) -> None:
+        self._room.clear()
+
+    def evict(self, added: Mapping[str, int], capacity: int) -> list[tuple[str, Entry]]:
+        """Delete and give the oldest entries of those that are over capacity, having grown by so many."""
         database, own = self._database, "FROM alerts WHERE subscriber = id"
+        room = {} if database.is_shared else self._room
+        room |= (left := {subscriber: room.get(subscriber, 0) - count for subscriber, count in added.items()})
+        if not (unsure := [subscriber for subscriber, count in left.items() if count < 0]):
+            return []
         chosen = f"FROM subscribers WHERE id {database.is_among('text')}"
-        query = f"SELECT id, (SELECT count(*) {own}) - ? {chosen}"
-        excess = {id: over for id, over in database.rows(query, capacity, as_array(subscribers)) if over > 0}
+        query = f"SELECT id, ? - (SELECT count(*) {own}) {chosen}"
+        counted = list(database.rows(query, capacity, as_array(unsure)))
+        room |= {id: max(0, count) for id, count in counted}
+        excess = {id: -count for id, count in counted if count < 0}
         rows: list[Row] = []
         if by_one := [id for id, over in excess.items() if over == 1]:  # As a full inbox nearly always is.
             oldest = f"SELECT (SELECT min(sequence) {own}) {chosen}"
@@ -98,11 +154,11 @@ class AlertTable:
             inboxes[subscriber].items[entry.key] = entry
         return inboxes
 
-    def _entry(self, sequence: int, key: str, stored: str) -> Entry:
+    def _entry(self, sequence: int, key: str, stored: str, previous_number: int | None) -> Entry:
         """A damaged one keeps its place, so that it can be replaced, deleted and evicted."""
 
         def read(stored: str) -> Entry:
-            entry = _decode(stored)
+            entry = self._whole(_decode(stored), sequence, previous_number or 0)
             for each in filter(None, [entry, entry.previous]):
                 check_agrees((indexable(each.key), entry.sequence, bool(each.details)), (key, sequence, True))
             return entry
@@ -117,6 +173,35 @@ class AlertTable:
             sequence=sequence,
             details=_DAMAGED,
         )
+
+    def _whole(self, entry: Entry, sequence: int, previous_number: int = 0) -> Entry:
+        """Put back what `_thin` and `_without_numbers` took out."""
+        content = self._contents.get(entry.shared).content if entry.shared else None
+        return structs.replace(
+            entry,
+            id=entry.id or self._ids.of(sequence),
+            sequence=entry.sequence or sequence,
+            url=content.url if content else entry.url,
+            title=content.alert.title if content and content.alert else entry.title,
+            details=content.alert if content else entry.details,
+            previous=entry.previous and self._whole(entry.previous, previous_number),
+        )
+
+
+def _thin(entry: Entry) -> Entry:
+    if entry.previous:
+        entry = structs.replace(entry, previous=_thin(entry.previous))
+    return structs.replace(entry, url=None, title="", details=None) if entry.shared else entry
+
+
+def _without_numbers(entry: Entry) -> Entry:
+    previous = entry.previous and _without_numbers(entry.previous)
+    return _ShortEntry(**structs.asdict(entry) | {"id": "", "sequence": 0, "previous": previous})
+
+
+def _stored(entry: Entry) -> Row:
+    """The columns `entry`, `shared` and `previous_shared`."""
+    return _encode(_thin(entry)).decode(), entry.shared or 0, (entry.previous and entry.previous.shared) or 0
 
 
 def is_read(database: Engine, stored: str | None, sequence: int) -> bool:

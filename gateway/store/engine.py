@@ -1,6 +1,6 @@
 """What the tables need of a database. Their SQL suits SQLite and PostgreSQL, with `?` for values."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib import resources
 from typing import Any, Literal, Protocol
 
@@ -37,6 +37,7 @@ class Engine(Protocol):
     is_new: bool  # Whether opening it made its tables.
     damaged: DamagedRows
     pairs: str  # SQL for a table, with the text columns `a` and `b`, of one `as_array` value of pairs.
+    members: str  # SQL for a table, with the columns `key` and `value`, of one `as_object` value.
 
     @property
     def name(self) -> str:
@@ -69,6 +70,10 @@ class Engine(Protocol):
 
 def as_array(values: Iterable[object]) -> str:
     return msgspec.json.encode(list(values)).decode()
+
+
+def as_object(members: Mapping[str, int]) -> str:
+    return msgspec.json.encode(members).decode()
 
 
 def indexable(key: str) -> str:

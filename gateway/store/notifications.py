@@ -1,18 +1,19 @@
 """Notifications as rows."""
 
-import math
 import sys
 from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import attrgetter
 
 import attrs
 import msgspec
 
-from gateway.common import urls
 from gateway.core.changes import Changes
 from gateway.core.notification import NOBODY, Content, Notification, State
 from gateway.core.publication import REFERENCE_MARK, reference
 from gateway.store.alerts import is_read
-from gateway.store.engine import LAST_NUMBER, Engine, Row, as_array
+from gateway.store.contents import ContentTable, read_content
+from gateway.store.engine import LAST_NUMBER, Engine, Row, as_array, as_object
 
 _BLOCK_BITS = 11  # As in SQLite's index notifications_by_subscriber.
 _PROBE = 1 << 47  # A number that is never given out.
@@ -38,7 +39,7 @@ _EDIT = "UPDATE notifications SET key = nullif(?, ''), content = ?, ttl = ? WHER
 UNREADABLE = Content()  # Stands for content whose row is damaged.
 
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Content).decode
+_released = attrgetter("content.released")
 
 
 @attrs.frozen(kw_only=True)
@@ -56,13 +57,18 @@ class Search:
 @attrs.frozen
 class NotificationTable:
     _database: Engine
+    _contents: ContentTable
 
     def save(self, changes: Changes) -> None:
         write, accepted = self._database.write_many, changes.accepted
-        first = accepted[0].number if accepted else math.inf  # Numbers only rise, so lower ones are stored.
-        altered = {n.number: n for step, _, n in changes.log if n.number < first and step != "finished"}
-        write(_INSERT, _rows(accepted))
-        write(_UPDATE, [(*_progress(n), n.number) for n in altered.values()])
+        altered = {n.number: n for step, _, n in changes.log if step != "finished"}
+        for n in accepted:
+            del altered[n.number]
+        for released, run in groupby(accepted, _released):
+            some = list(run)
+            write(_INSERT, self._share(some) if released else list(map(_row, some)))
+        if altered:
+            write(_UPDATE, [(*_progress(n), n.number) for n in altered.values()])
         write(
             "INSERT INTO outcomes (number, state, reason, finished_at, replaced_by)"
             " VALUES (?, ?, ?, ?, nullif(?, 0))",
@@ -79,7 +85,7 @@ class NotificationTable:
     def probe(self) -> None:
         """Write a row and delete it, so that the next commit shows whether a submission can be stored."""
         n = Notification(NOBODY, "", None, Content(), 0, "probe", _PROBE)
-        self._database.write_many(_INSERT, _rows([n]))
+        self._database.write_many(_INSERT, [_row(n)])
         self._database.write("DELETE FROM notifications WHERE number = ?", _PROBE)
 
     def by_reference(self, service: str, reference: str) -> Iterator[Notification]:
@@ -198,12 +204,43 @@ class NotificationTable:
         for table in "outcomes", "awaited_receipts", "notifications":
             self._database.write_many(f"DELETE FROM {table} WHERE number = ?", old)
 
+    def _share(self, copies: list[Notification]) -> list[Row]:
+        """Insert together those of one publication's that differ only in whose they are. Gives the rest."""
+        model, alike, rest = copies[0], {}, []
+        content, created_at = model.content, model.created_at
+        if (number := self._contents.number_of(content)) is None:
+            return list(map(_row, copies))
+        for n in copies:
+            if n.content is not content:
+                rest.append(_row(n, str(number) if n.content == content else None))
+            elif (
+                n.sequence == n.number
+                and n.created_at == created_at
+                and not (n.replaces or n.attempts or n.owed_until)
+            ):
+                alike[n.subscriber] = n.number
+            else:
+                rest.append(_row(n, str(number)))
+        if alike:
+            self._database.write(
+                "INSERT INTO notifications SELECT CAST(value AS bigint), ?, key, ?, ?, ?, ?, ?, NULL,"
+                f" CAST(value AS bigint), NULL, 0, 0, 0, 0 FROM {self._database.members}",
+                *(model.service, model.key, model.reference, str(number), model.ttl, created_at),
+                as_object(alike),
+            )
+        return rest
+
+    def _read_content(self, stored: str) -> tuple[Content, int]:
+        """The content and the size of its JSON. A number stands for a row of `contents`."""
+        return self._contents.get(int(stored)) if stored.isdigit() else (read_content(stored), len(stored))
+
     def _notification(self, row: Row) -> Notification:
-        content = self._database.damaged.read(_read_content, row[3], "notifications", row[6]) or UNREADABLE
+        read = self._database.damaged.read(self._read_content, row[3], "notifications", row[6])
+        content, size = read or (UNREADABLE, len(row[3]))
         key = content.url if row[2] == content.url else row[2]  # Share the string.
         n = Notification(sys.intern(row[0]), row[1], key, content, *row[4:14], bool(row[14]))  # type: ignore[call-arg]
         if n.service:  # As `weigh` does. The gateway's own count once.
-            n.weight = content.places + len(row[3]) // 1024
+            n.weight = content.places + size // 1024
         if content is UNREADABLE:
             n.owed_until = 0  # What it would invalidate is not known.
         if row[15]:
@@ -213,42 +250,23 @@ class NotificationTable:
         return n
 
 
-def _read_content(stored: str) -> Content:
-    return checked(_decode(stored))
-
-
-def checked(content: Content) -> Content:
-    """Raise if a URL that the rules will need has been damaged, rather than when they do."""
-    if content.callback_url is not None:
-        urls.normalise(content.callback_url, content.callback_field)
-    if content.invalidate and content.payload is None:
-        for _, url in content.invalidations or [("url", "")]:
-            urls.normalise(url)
-    return content
-
-
 def weigh(content: Content) -> int:
     """How many a notification counts as towards the cap on pending: once more for each KiB that is stored."""
     return (content.places if content.invalidate else 1) + len(_encode(content).decode()) // 1024
 
 
-def _rows(notifications: list[Notification]) -> list[Row]:
-    rows, content, text = [], None, ""
-    for n in notifications:
-        if n.content is not content:  # A publication's all have the same.
-            content, text = n.content, _encode(n.content).decode()
-        identity = (
-            n.number,
-            n.service,
-            n.subscriber,
-            n.key or "",
-            n.reference or "",
-            text,
-            n.ttl,
-            n.created_at,
-        )
-        rows.append(identity + _progress(n))
-    return rows
+def _row(n: Notification, content: str | None = None) -> Row:
+    return (
+        n.number,
+        n.service,
+        n.subscriber,
+        n.key or "",
+        n.reference or "",
+        content or _encode(n.content).decode(),
+        n.ttl,
+        n.created_at,
+        *_progress(n),
+    )
 
 
 def _progress(n: Notification) -> Row:

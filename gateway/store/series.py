@@ -9,9 +9,9 @@ import msgspec
 from gateway.core.notification import Content
 from gateway.core.recurrence import Recurrence
 from gateway.core.series import Series
+from gateway.store.contents import checked
 from gateway.store.damage import check_agrees
 from gateway.store.engine import Engine, Row, as_array, indexable
-from gateway.store.notifications import checked
 
 SEARCH_STEP = 2000  # How many series one step of a search looks at.
 

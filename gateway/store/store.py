@@ -1,8 +1,11 @@
 """The tables of one database, and the commit that they share."""
 
 from gateway.core.changes import Changes
+from gateway.core.ids import Ids
 from gateway.store.alerts import AlertTable
+from gateway.store.assignments import AssignmentTable
 from gateway.store.callbacks import CallbackTable
+from gateway.store.contents import ContentTable
 from gateway.store.endpoints import EndpointTable
 from gateway.store.engine import LAST_NUMBER, Engine
 from gateway.store.idempotency_keys import IdempotencyKeyTable
@@ -21,24 +24,27 @@ class Store:
         if id is not None:
             database.write("UPDATE gateway SET id = ?", id)
             database.commit()
-        self.notifications = NotificationTable(database)
-        self.subscribers = SubscriberTable(database)
-        self.receipts = ReceiptTable(database)
-        self.subscriptions = SubscriptionTable(database)
-        self.publications = PublicationTable(database)
-        self.series = SeriesTable(database)
-        self.versions = VersionTable(database)
-        self.alerts = AlertTable(database)
-        self.callbacks = CallbackTable(database)
-        self.endpoints = EndpointTable(database)
-        self.idempotency_keys = IdempotencyKeyTable(database)
-        self.last_abandoned = 0  # The counter as a failed transaction left it. Nobody was told its numbers.
         self.id: str
         self.last_number: int
         self.manual_time: int | None
         [(self.id, self.last_number, self.manual_time)] = database.rows(
             f"SELECT id, {LAST_NUMBER}, manual_time FROM gateway"
         )
+        self.ids = Ids(self.id[:4])
+        self.contents = ContentTable(database)
+        self.notifications = NotificationTable(database, self.contents)
+        self.subscribers = SubscriberTable(database)
+        self.receipts = ReceiptTable(database)
+        self.subscriptions = SubscriptionTable(database)
+        self.publications = PublicationTable(database)
+        self.assignments = AssignmentTable(database)
+        self.series = SeriesTable(database)
+        self.versions = VersionTable(database)
+        self.alerts = AlertTable(database, self.contents, self.ids)
+        self.callbacks = CallbackTable(database)
+        self.endpoints = EndpointTable(database)
+        self.idempotency_keys = IdempotencyKeyTable(database)
+        self.last_abandoned = 0  # The counter as a failed transaction left it. Nobody was told its numbers.
 
     def commit(self, changes: Changes, manual_time: int | None) -> bool:
         """Make these changes and all other writes durable. Says whether there were any."""
@@ -71,6 +77,8 @@ class Store:
         self.subscribers.rolled_back()
         self.publications.rolled_back()
         self.series.rolled_back()
+        self.contents.rolled_back()
+        self.alerts.rolled_back()
 
     def close(self) -> None:
         self.database.close()

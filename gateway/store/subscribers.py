@@ -48,6 +48,10 @@ class SubscriberTable:
         profile = self.profile(subscriber)
         return profile.network if profile else None
 
+    def on_the_web(self, subscribers: Iterable[str]) -> set[str]:
+        profile = self._profiles.get if self._has_all else self.profile
+        return {each for each in subscribers if (found := profile(each)) and found.network == "web"}
+
     def page(self, after: str, prefix: str, most: int) -> list[tuple[str, Profile]]:
         """In the order of their IDs."""
         rows = self._database.rows(

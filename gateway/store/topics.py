@@ -8,15 +8,17 @@ import msgspec
 
 from gateway.core.notification import Content
 from gateway.core.publication import Publication
+from gateway.store.contents import checked
 from gateway.store.damage import check_agrees
 from gateway.store.engine import Engine, Row, as_array
-from gateway.store.notifications import checked
 
 SEARCH_STEP = 2000  # How many publications one step of a search looks at.
 
 _RECENT = f"SELECT number FROM publications ORDER BY number DESC LIMIT 1 OFFSET {SEARCH_STEP}"
 _COLUMNS = "number, service, topic, state, send_at, as_of, publication, reserved"
 _KEY_LENGTH = 256  # Of a key's start, which is enough to rule most publications out.
+
+Audience = list[tuple[str, list[str], int]]  # Subscribers, with their filters and when they subscribed.
 
 _decode_filters = msgspec.json.Decoder(list[str]).decode
 _encode = msgspec.json.Encoder().encode
@@ -72,8 +74,8 @@ class SubscriptionTable:
             for topic, filters in self._database.rows(query, subscriber)
         }
 
-    def audience(self, topic: str | None, after: str, most: int) -> list[tuple[str, list[str], int]]:
-        """The next subscribers, with their filters and when they subscribed. No topic means everyone."""
+    def audience(self, topic: str | None, after: str, most: int) -> Audience:
+        """The next subscribers. No topic means everyone."""
         if topic is None:
             query = "SELECT id, '[]', 0 FROM subscribers WHERE id > ? ORDER BY id LIMIT ?"
             rows = self._database.rows(query, after, most)
@@ -84,7 +86,7 @@ class SubscriptionTable:
             )
             rows = self._database.rows(query, topic, after, most)
         return [
-            (subscriber, self._filters(filters, topic, subscriber), since)
+            (subscriber, [] if filters == "[]" else self._filters(filters, topic, subscriber), since)
             for subscriber, filters, since in rows
         ]
 
@@ -105,11 +107,8 @@ class SubscriptionTable:
 
     def _filters(self, stored: str, topic: str | None, subscriber: str) -> list[str]:
         """Damaged ones match no filter, so the subscriber gets only what goes to the whole topic."""
-        if stored == "[]":
-            return []
-        return self._database.damaged.read(_decode_filters, stored, "subscriptions", (topic, subscriber)) or [
-            "\ufffd"
-        ]
+        filters = self._database.damaged.read(_decode_filters, stored, "subscriptions", (topic, subscriber))
+        return ["\ufffd"] if filters is None else filters
 
 
 @attrs.define

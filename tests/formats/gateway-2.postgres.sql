@@ -15,7 +15,16 @@ CREATE TABLE fixture.alerts (
     sequence bigint NOT NULL,
     subscriber text NOT NULL COLLATE pg_catalog."C",
     key text NOT NULL COLLATE pg_catalog."C",
-    entry text NOT NULL
+    entry text NOT NULL,
+    shared bigint,
+    previous_shared bigint,
+    previous_number bigint
+);
+CREATE TABLE fixture.assigned_copies (
+    first bigint NOT NULL,
+    publication bigint NOT NULL,
+    at bigint NOT NULL,
+    subscribers text NOT NULL
 );
 CREATE TABLE fixture.awaited_receipts (
     message_id text NOT NULL COLLATE pg_catalog."C",
@@ -28,6 +37,13 @@ CREATE TABLE fixture.callback_secrets (
     secret bytea NOT NULL,
     previous bytea,
     previous_until bigint NOT NULL
+);
+CREATE TABLE fixture.contents (
+    number bigint NOT NULL,
+    service text NOT NULL COLLATE pg_catalog."C",
+    publication bigint NOT NULL,
+    check_at bigint NOT NULL,
+    content text NOT NULL
 );
 CREATE TABLE fixture.gateway (
     id text NOT NULL,
@@ -212,42 +228,44 @@ WITH (autovacuum_vacuum_scale_factor='0.02');
 CREATE TABLE fixture.wapgate_formats (
     version integer NOT NULL
 );
-INSERT INTO fixture.alerts VALUES (13, 'erin', 'https://shop.test/order', '{"key":"https://shop.test/order","id":"30ae-13","url":"https://shop.test/order","title":"Published","urgency":"medium","received_at":1798913642048,"topic":"news","read":false,"read_at":null,"created":null,"expires_at":null,"count":1,"sequence":13,"details":{"title":"Published","urgency":"medium"},"previous":null,"is_restored":false}');
+INSERT INTO fixture.alerts VALUES (13, 'erin', 'https://shop.test/order', '{"key":"https://shop.test/order","id":"","url":null,"title":"","urgency":"medium","received_at":1798914122724,"topic":"news","shared":12}', 12, NULL, NULL);
+INSERT INTO fixture.assigned_copies VALUES (1, 1, 1, '["erin"]');
 INSERT INTO fixture.awaited_receipts VALUES ('16', 1, 1, NULL);
-INSERT INTO fixture.callback_secrets VALUES ('default', '\x30cef2d509d8e751ba94db51ff48ee908a9555a675d5a4b32ae16d82101cb376', NULL, 0);
-INSERT INTO fixture.gateway VALUES ('30ae7753f9e91294', 0, 1798913647048, '');
+INSERT INTO fixture.callback_secrets VALUES ('default', '\x088d3d5b1984e67c61d1a03a95bf441d15a9b825a865e454629a8d5af9d385d2', NULL, 0);
+INSERT INTO fixture.contents VALUES (12, 'default', 11, 1804098122724, '{"url":"https://shop.test/order","alert":{"title":"Published","urgency":"medium"},"topic":"news","publication":11,"released":[1798914122724,12]}');
+INSERT INTO fixture.gateway VALUES ('98827a03e468849a', 0, 1798914127724, '');
 INSERT INTO fixture.latest_versions VALUES ('https://shop.test/old', 'erin', 1, 1, 1);
 INSERT INTO fixture.mailboxes VALUES ('alice', 726, 1, '[]', 1, 0, NULL, false, false, false, '[]');
 INSERT INTO fixture.mailboxes VALUES ('bob', 726, 1, '[]', 3, 0, NULL, false, false, false, '[]');
 INSERT INTO fixture.mailboxes VALUES ('erin', 726, 1, '[]', 1, 0, NULL, false, false, false, '[]');
 INSERT INTO fixture.nodes VALUES (0, false);
-INSERT INTO fixture.notifications VALUES (1, 'default', 'bob', 'https://shop.test/order', NULL, '{"url":"https://shop.test/order","alert":{"title":"Delivered ✓","urgency":"medium"}}', 5184000000, 1798913642048, NULL, 1, NULL, 0, 1, 1798913642, 0);
-INSERT INTO fixture.notifications VALUES (2, 'default', 'bob', 'http://127.0.0.1:45649/deck', NULL, '{"url":"http://127.0.0.1:45649/deck","channel":"pull","alert":{"title":"Pulled","urgency":"medium"}}', 5184000000, 1798913642048, NULL, 2, NULL, 0, 1, 1798913642, 0);
-INSERT INTO fixture.notifications VALUES (3, 'default', 'bob', 'https://shop.test/order', NULL, '{"url":"https://shop.test/order","alert":{"title":"Replaced","urgency":"medium"},"invalidate":"url"}', 5184000000, 1798913642048, NULL, 3, NULL, 0, 0, 0, 0);
-INSERT INTO fixture.notifications VALUES (4, 'default', 'bob', 'https://shop.test/order', NULL, '{"url":"https://shop.test/order","alert":{"title":"Pending","urgency":"high","data":{"n":1}}}', 5184000000, 1798913642048, NULL, 4, 3, 0, 0, 0, 0);
-INSERT INTO fixture.notifications VALUES (5, '', 'bob', 'invalidate url https://shop.test/order', 'default', '{"url":"https://shop.test/order","invalidate":"url"}', 5184000000, 1798913642048, NULL, 3, NULL, 0, 0, 0, 0);
-INSERT INTO fixture.notifications VALUES (6, 'default', 'bob', NULL, NULL, '{"alert":{"title":"Scheduled","urgency":"medium"}}', 5184000000, 1798913642048, 1798917242048, 0, NULL, 0, 0, 0, 0);
-INSERT INTO fixture.notifications VALUES (7, 'default', 'carol', NULL, NULL, '{"alert":{"title":"Expired","urgency":"medium"}}', 1000, 1798913642048, NULL, 7, NULL, 0, 0, 0, 0);
-INSERT INTO fixture.notifications VALUES (8, 'default', 'alice', 'http://127.0.0.1/tides/today', 'push 1', '{"url":"http://127.0.0.1/tides/today","alert":{"title":"By PAP","urgency":"medium"},"payload":["application/vnd.wap.sic",[],"AgVqAEXGDAMxMjcuMC4wLjEvdGlkZXMvdG9kYXkAAQNCeSBQQVAAAQE=",""],"pap":["WAPPUSH=alice/TYPE=USER@ppg.test","1.0",false,false,null]}', 5184000000, 1798913642048, NULL, 8, NULL, 0, 0, 0, 0);
-INSERT INTO fixture.notifications VALUES (13, 'default', 'erin', 'https://shop.test/order', '11', '{"url":"https://shop.test/order","alert":{"title":"Published","urgency":"medium"},"topic":"news","publication":11,"released":[1798913642048,12]}', 5184000000, 1798913642048, NULL, 13, NULL, 0, 0, 0, 0);
-INSERT INTO fixture.notifications VALUES (17, 'default', 'carol', NULL, NULL, '{"alert":{"title":"Deleted","urgency":"medium"},"callback_url":"http://127.0.0.1:45649/done"}', 5184000000, 1798913647048, NULL, 17, NULL, 0, 0, 0, 0);
-INSERT INTO fixture.outbox VALUES (17, 'http://127.0.0.1:45649/done', 'application/json', '\x7b226964223a22333061652d3137222c227374617465223a2264656c65746564222c22726561736f6e223a2264656c65746564206279206974732073657276696365222c2273657276696365223a2264656661756c74222c2273756273637269626572223a226361726f6c222c2275726c223a6e756c6c2c226368616e6e656c223a2270757368222c22616c657274223a7b227469746c65223a2244656c65746564222c22757267656e6379223a226d656469756d227d2c22696e76616c6964617465223a6e756c6c2c2272656d6f76655f616c657274223a66616c73652c2274746c223a353138343030302c2273656e645f6174223a6e756c6c2c2263616c6c6261636b5f75726c223a22687474703a2f2f3132372e302e302e313a34353634392f646f6e65222c22617474656d707473223a302c22637265617465645f6174223a22323032372d30312d30325431383a31343a30372e3034383030305a222c22657870697265735f6174223a22323032372d30332d30335431383a31343a30372e3034383030305a222c2266696e69736865645f6174223a22323032372d30312d30325431383a31343a30372e3034383030305a222c227265706c61636573223a6e756c6c2c227265706c616365645f6279223a6e756c6c2c22746f706963223a6e756c6c2c227075626c69636174696f6e223a6e756c6c2c22726561645f6174223a6e756c6c2c22736572696573223a6e756c6c7d', 1799518442240, 0, 'default');
-INSERT INTO fixture.outcomes VALUES (1, 'delivered', 'the phone stored it and acknowledged', 1798913642048, NULL, NULL);
-INSERT INTO fixture.outcomes VALUES (2, 'delivered', 'the phone stored it and acknowledged', 1798913642048, NULL, NULL);
-INSERT INTO fixture.outcomes VALUES (3, 'replaced', 'replaced by a newer notification for the same URL', 1798913642048, 4, NULL);
-INSERT INTO fixture.outcomes VALUES (7, 'expired', 'its TTL of 1s ran out: no phone or browser was there to take it', 1798913643048, NULL, NULL);
-INSERT INTO fixture.outcomes VALUES (17, 'deleted', 'deleted by its service', 1798913647048, NULL, NULL);
-INSERT INTO fixture.publications VALUES (11, 'default', 'news', 'sent', 1798913642048, 12, 1804097642048, '{"service":"default","key":"https://shop.test/order","content":{"url":"https://shop.test/order","alert":{"title":"Published","urgency":"medium"},"topic":"news","publication":11},"ttl":5184000000,"filter":null,"sender":null,"number":11,"created_at":1798913642048,"send_at":1798913642048,"state":"sent","as_of":12,"position":"","count":1,"reserved":0}', 'https://shop.test/order', 0, NULL);
-INSERT INTO fixture.publications VALUES (14, 'default', 'news', 'scheduled', 1798920842048, 0, 1804104842048, '{"service":"default","key":"30ae-14","content":{"alert":{"title":"To be published","urgency":"medium"},"topic":"news","publication":14},"ttl":5184000000,"filter":null,"sender":null,"number":14,"created_at":1798913642048,"send_at":1798920842048,"state":"scheduled","as_of":0,"position":"","count":0,"reserved":1}', '30ae-14', 1, NULL);
-INSERT INTO fixture.publications VALUES (16, 'default', 'empty', 'scheduled', 4102441200000, 0, 4107625200000, '{"service":"default","key":"30ae-16","content":{"alert":{"title":"Recurring","urgency":"medium"},"topic":"empty","publication":16,"series":15},"ttl":5184000000,"filter":null,"sender":null,"number":16,"created_at":1798913642048,"send_at":4102441200000,"state":"scheduled","as_of":0,"position":"","count":0,"reserved":0}', '30ae-16', 0, 15);
+INSERT INTO fixture.notifications VALUES (1, 'default', 'bob', 'https://shop.test/order', NULL, '{"url":"https://shop.test/order","alert":{"title":"Delivered ✓","urgency":"medium"}}', 5184000000, 1798914122724, NULL, 1, NULL, 0, 1, 1798914122, 0);
+INSERT INTO fixture.notifications VALUES (2, 'default', 'bob', 'http://127.0.0.1:37711/deck', NULL, '{"url":"http://127.0.0.1:37711/deck","channel":"pull","alert":{"title":"Pulled","urgency":"medium"}}', 5184000000, 1798914122724, NULL, 2, NULL, 0, 1, 1798914122, 0);
+INSERT INTO fixture.notifications VALUES (3, 'default', 'bob', 'https://shop.test/order', NULL, '{"url":"https://shop.test/order","alert":{"title":"Replaced","urgency":"medium"},"invalidate":"url"}', 5184000000, 1798914122724, NULL, 3, NULL, 0, 0, 0, 0);
+INSERT INTO fixture.notifications VALUES (4, 'default', 'bob', 'https://shop.test/order', NULL, '{"url":"https://shop.test/order","alert":{"title":"Pending","urgency":"high","data":{"n":1}}}', 5184000000, 1798914122724, NULL, 4, 3, 0, 0, 0, 0);
+INSERT INTO fixture.notifications VALUES (5, '', 'bob', 'invalidate url https://shop.test/order', 'default', '{"url":"https://shop.test/order","invalidate":"url"}', 5184000000, 1798914122724, NULL, 3, NULL, 0, 0, 0, 0);
+INSERT INTO fixture.notifications VALUES (6, 'default', 'bob', NULL, NULL, '{"alert":{"title":"Scheduled","urgency":"medium"}}', 5184000000, 1798914122724, 1798917722724, 0, NULL, 0, 0, 0, 0);
+INSERT INTO fixture.notifications VALUES (7, 'default', 'carol', NULL, NULL, '{"alert":{"title":"Expired","urgency":"medium"}}', 1000, 1798914122724, NULL, 7, NULL, 0, 0, 0, 0);
+INSERT INTO fixture.notifications VALUES (8, 'default', 'alice', 'http://127.0.0.1/tides/today', 'push 1', '{"url":"http://127.0.0.1/tides/today","alert":{"title":"By PAP","urgency":"medium"},"payload":["application/vnd.wap.sic",[],"AgVqAEXGDAMxMjcuMC4wLjEvdGlkZXMvdG9kYXkAAQNCeSBQQVAAAQE=",""],"pap":["WAPPUSH=alice/TYPE=USER@ppg.test","1.0",false,false,null]}', 5184000000, 1798914122724, NULL, 8, NULL, 0, 0, 0, 0);
+INSERT INTO fixture.notifications VALUES (13, 'default', 'erin', 'https://shop.test/order', '11', '12', 5184000000, 1798914122724, NULL, 13, NULL, 0, 0, 0, 0);
+INSERT INTO fixture.notifications VALUES (17, 'default', 'carol', NULL, NULL, '{"alert":{"title":"Deleted","urgency":"medium"},"callback_url":"http://127.0.0.1:37711/done"}', 5184000000, 1798914127724, NULL, 17, NULL, 0, 0, 0, 0);
+INSERT INTO fixture.outbox VALUES (17, 'http://127.0.0.1:37711/done', 'application/json', '\x7b226964223a22393838322d3137222c227374617465223a2264656c65746564222c22726561736f6e223a2264656c65746564206279206974732073657276696365222c2273657276696365223a2264656661756c74222c2273756273637269626572223a226361726f6c222c2275726c223a6e756c6c2c226368616e6e656c223a2270757368222c22616c657274223a7b227469746c65223a2244656c65746564222c22757267656e6379223a226d656469756d227d2c22696e76616c6964617465223a6e756c6c2c2272656d6f76655f616c657274223a66616c73652c2274746c223a353138343030302c2273656e645f6174223a6e756c6c2c2263616c6c6261636b5f75726c223a22687474703a2f2f3132372e302e302e313a33373731312f646f6e65222c22617474656d707473223a302c22637265617465645f6174223a22323032372d30312d30325431383a32323a30372e3732343030305a222c22657870697265735f6174223a22323032372d30332d30335431383a32323a30372e3732343030305a222c2266696e69736865645f6174223a22323032372d30312d30325431383a32323a30372e3732343030305a222c227265706c61636573223a6e756c6c2c227265706c616365645f6279223a6e756c6c2c22746f706963223a6e756c6c2c227075626c69636174696f6e223a6e756c6c2c22726561645f6174223a6e756c6c2c22736572696573223a6e756c6c7d', 1799518922897, 0, 'default');
+INSERT INTO fixture.outcomes VALUES (1, 'delivered', 'the phone stored it and acknowledged', 1798914122724, NULL, NULL);
+INSERT INTO fixture.outcomes VALUES (2, 'delivered', 'the phone stored it and acknowledged', 1798914122724, NULL, NULL);
+INSERT INTO fixture.outcomes VALUES (3, 'replaced', 'replaced by a newer notification for the same URL', 1798914122724, 4, NULL);
+INSERT INTO fixture.outcomes VALUES (7, 'expired', 'its TTL of 1s ran out: no phone or browser was there to take it', 1798914123724, NULL, NULL);
+INSERT INTO fixture.outcomes VALUES (17, 'deleted', 'deleted by its service', 1798914127724, NULL, NULL);
+INSERT INTO fixture.publications VALUES (11, 'default', 'news', 'sent', 1798914122724, 12, 1804098122724, '{"service":"default","key":"https://shop.test/order","content":{"url":"https://shop.test/order","alert":{"title":"Published","urgency":"medium"},"topic":"news","publication":11},"ttl":5184000000,"filter":null,"sender":null,"number":11,"created_at":1798914122724,"send_at":1798914122724,"state":"sent","as_of":12,"position":"","count":1,"reserved":0}', 'https://shop.test/order', 0, NULL);
+INSERT INTO fixture.publications VALUES (14, 'default', 'news', 'scheduled', 1798921322724, 0, 1804105322724, '{"service":"default","key":"9882-14","content":{"alert":{"title":"To be published","urgency":"medium"},"topic":"news","publication":14},"ttl":5184000000,"filter":null,"sender":null,"number":14,"created_at":1798914122724,"send_at":1798921322724,"state":"scheduled","as_of":0,"position":"","count":0,"reserved":1}', '9882-14', 1, NULL);
+INSERT INTO fixture.publications VALUES (16, 'default', 'empty', 'scheduled', 4102441200000, 0, 4107625200000, '{"service":"default","key":"9882-16","content":{"alert":{"title":"Recurring","urgency":"medium"},"topic":"empty","publication":16,"series":15},"ttl":5184000000,"filter":null,"sender":null,"number":16,"created_at":1798914122724,"send_at":4102441200000,"state":"scheduled","as_of":0,"position":"","count":0,"reserved":0}', '9882-16', 0, 15);
 INSERT INTO fixture.push_claims VALUES (9, 'https://shop.test/order', 13, 0, 0);
-INSERT INTO fixture.push_endpoints VALUES (9, 'erin', 'laptop', 'http://127.0.0.1:45649/7o0chQNao85uX30d', '\x04d1bcc7c82f432eaa1863d074b81e03b6bc6e6e1eba2093ecb2b18aa47fd2cae8b1e2a390a6cbde2360e474bee9e4294af09b4709aaf245595a297fe9f717b1b6', '\x74a8eba5d1e521d3db3ed8033e6d1208', '27603dc56053b52d2cb38b288798cb034924ebcd7b937c483e446008c6696e51', 9);
-INSERT INTO fixture.push_key VALUES (1, '\x8364771e7c8ab16bb2418b19c0941ebb1016e967244d9fc387ec81c73e7ae703');
+INSERT INTO fixture.push_endpoints VALUES (9, 'erin', 'laptop', 'http://127.0.0.1:37711/HYaxzw-H_BWs6ayL', '\x040f2909b8682b897dadc4648f3c2b3b660a6facb3f2fdcb21600c19b5167e633abd66e0265b70be3f4ba60bdba68fc6f46daf4b1f0147d599deddf68cd05412e6', '\x91da402d0e6cbdda828f08a5a26163a5', 'c460e2fc4ec2ca9de49be846e4ae45b90d2598f0e4e49b5ee4c5827445dd713f', 9);
+INSERT INTO fixture.push_key VALUES (1, '\xbe4fbf9b5e615b5b867a0308267ea9b8273dfa9700a46be5696b4a476e2ae58a');
 INSERT INTO fixture.pushes_done VALUES (9, 13);
-INSERT INTO fixture.repeats VALUES ('default', 'order 7', '\x089f6d6f1ace07a9773d16d34813f4bc0cccb10c046a81533dea0747ea432310', '[4]', 1798913642048);
-INSERT INTO fixture.series VALUES (15, 'default', '', 'empty', 'active', 4102441200000, 1, NULL, '{"service":"default","subscriber":null,"key":null,"content":{"alert":{"title":"Recurring","urgency":"medium"},"topic":"empty","series":15},"ttl":0,"recurrence":{"repeat":"0 0 1 1 *","zone":"Europe/Paris","until":null},"number":15,"created_at":1798913642048,"starts_at":4102441200000,"at":4102441200000,"per_day":1,"occurrence":16}');
+INSERT INTO fixture.repeats VALUES ('default', 'order 7', '\x089f6d6f1ace07a9773d16d34813f4bc0cccb10c046a81533dea0747ea432310', '[4]', 1798914122724);
+INSERT INTO fixture.series VALUES (15, 'default', '', 'empty', 'active', 4102441200000, 1, NULL, '{"service":"default","subscriber":null,"key":null,"content":{"alert":{"title":"Recurring","urgency":"medium"},"topic":"empty","series":15},"ttl":0,"recurrence":{"repeat":"0 0 1 1 *","zone":"Europe/Paris","until":null},"number":15,"created_at":1798914122724,"starts_at":4102441200000,"at":4102441200000,"per_day":1,"occurrence":16}');
 INSERT INTO fixture.series_usage VALUES ('default', 1, 1);
-INSERT INTO fixture.subscriber_tokens VALUES ('27603dc56053b52d2cb38b288798cb034924ebcd7b937c483e446008c6696e51', 'erin', '{"subscribe":["news/#"]}');
+INSERT INTO fixture.subscriber_tokens VALUES ('c460e2fc4ec2ca9de49be846e4ae45b90d2598f0e4e49b5ee4c5827445dd713f', 'erin', '{"subscribe":["news/#"]}');
 INSERT INTO fixture.subscribers VALUES ('bob', 'circuit', NULL, '\x5b7b2276657273696f6e223a302c226e616d65223a227365656e222c2276616c7565223a2231222c22706f7274223a6e756c6c2c22706f72745f737065636966696564223a66616c73652c22646f6d61696e223a223132372e302e302e31222c22646f6d61696e5f737065636966696564223a66616c73652c22646f6d61696e5f696e697469616c5f646f74223a66616c73652c2270617468223a222f222c22706174685f737065636966696564223a66616c73652c22736563757265223a66616c73652c2265787069726573223a6e756c6c2c2264697363617264223a747275652c22636f6d6d656e74223a6e756c6c2c22636f6d6d656e745f75726c223a6e756c6c2c2272666332313039223a66616c73657d5d');
 INSERT INTO fixture.subscribers VALUES ('dave', NULL, '127.0.0.1', NULL);
 INSERT INTO fixture.subscribers VALUES ('erin', 'web', NULL, NULL);
@@ -268,10 +286,14 @@ ALTER TABLE ONLY fixture.alerts
     ADD CONSTRAINT alerts_pkey PRIMARY KEY (sequence);
 ALTER TABLE ONLY fixture.alerts
     ADD CONSTRAINT alerts_subscriber_key_key UNIQUE (subscriber, key);
+ALTER TABLE ONLY fixture.assigned_copies
+    ADD CONSTRAINT assigned_copies_pkey PRIMARY KEY (first);
 ALTER TABLE ONLY fixture.awaited_receipts
     ADD CONSTRAINT awaited_receipts_pkey PRIMARY KEY (message_id);
 ALTER TABLE ONLY fixture.callback_secrets
     ADD CONSTRAINT callback_secrets_pkey PRIMARY KEY (service);
+ALTER TABLE ONLY fixture.contents
+    ADD CONSTRAINT contents_pkey PRIMARY KEY (number);
 ALTER TABLE ONLY fixture.latest_versions
     ADD CONSTRAINT latest_versions_pkey PRIMARY KEY (key, subscriber);
 ALTER TABLE ONLY fixture.mailboxes
@@ -318,8 +340,11 @@ ALTER TABLE ONLY fixture.waiting
     ADD CONSTRAINT waiting_pkey PRIMARY KEY (subscriber, number);
 ALTER TABLE ONLY fixture.wapgate_formats
     ADD CONSTRAINT wapgate_formats_pkey PRIMARY KEY (version);
+CREATE INDEX alerts_by_previous_shared ON fixture.alerts USING btree (previous_shared) WHERE (previous_shared IS NOT NULL);
+CREATE INDEX alerts_by_shared ON fixture.alerts USING btree (shared) WHERE (shared IS NOT NULL);
 CREATE INDEX alerts_in_order ON fixture.alerts USING btree (subscriber, sequence);
 CREATE INDEX awaited_receipts_by_number ON fixture.awaited_receipts USING btree (number);
+CREATE INDEX contents_by_check ON fixture.contents USING btree (check_at);
 CREATE INDEX mailboxes_by_deadline ON fixture.mailboxes USING btree (due_at) WHERE (due_at IS NOT NULL);
 CREATE INDEX mailboxes_by_holder ON fixture.mailboxes USING btree (holder, is_stirred) WHERE (holder IS NOT NULL);
 CREATE INDEX mailboxes_stalled ON fixture.mailboxes USING btree (holder) WHERE is_stalled;

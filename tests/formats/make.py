@@ -13,7 +13,7 @@ from contextlib import closing
 from pathlib import Path
 
 from gateway.client import Alert
-from gateway.core.publication import Place
+from gateway.core.publication import Assignment, Place
 from gateway.store.copying import copy
 from gateway.store.engine import migrations
 from gateway.store.postgres import Postgres
@@ -62,6 +62,7 @@ def fill(gateway, site, phone_file):
 
     def as_from_an_sms_centre(_):
         application.store.versions.put({("https://shop.test/old", "erin"): Place(1, 1, 1)})
+        application.store.assignments.add(Assignment(1, 1, 1, ["erin"]))
         application.store.receipts.expect("16", 1)
         application.store.receipts.hold(
             application.store.receipts.find("16"), "decimal", ("22", "delivered", "ok")

@@ -75,6 +75,18 @@ def test_a_web_alert_can_still_be_replaced_and_its_topic_reaches_everyone(gatewa
     assert [reader.titles for reader in readers] == [["new", "other"], ["new"]]
 
 
+def test_shared_content_costs_only_the_copies_of_its_publication(gateway, damage):
+    reader = Reader(gateway)
+    gateway.subscribe("alice", "news")
+    hurt, whole = (gateway.publish("news", alert=title) for title in ("hurt", "whole"))
+    damage("contents", "content", "content LIKE '%hurt%'")
+    assert [gateway.status(each.id).states for each in (hurt, whole)] == [
+        {"undeliverable": 1},
+        {"pending": 1},
+    ]
+    assert ["damaged" in title for title in reader.titles] == [False, True]
+
+
 def test_a_publication_expires_and_its_topic_goes_on(gateway, damage):
     gateway.subscribe("alice", "news")
     hurt = gateway.publish("news", alert="lost", delay=10)

@@ -38,16 +38,16 @@ def is_radio(frame):
 class InMemoryGateway:
     """Time passes only by `wait`. The origin answers at once, with `pages[url]`."""
 
-    def __init__(self, network="circuit", manual_clock=False):
+    def __init__(self, network="circuit", manual_clock=False, database=None, settings=None):
         self.reactor = MemoryReactorClock()
         self.reactor.advance(1_800_000_000)
         self.pages = {}
-        self.database = stores.open_database()
+        self.database = database or stores.open_database()
         self.gateway = Application(
             self.reactor,
             Store(self.database),
             self._fetch,
-            Settings(),
+            settings or Settings(),
             AllowRule(),
             manual_clock=manual_clock,
         )

@@ -76,8 +76,8 @@ def until_ready(events):
 class InMemoryApi(InMemoryGateway):
     """The same API in memory, where a test chooses which requests share a turn."""
 
-    def __init__(self):
-        super().__init__()
+    def __init__(self, **options):
+        super().__init__(**options)
         gateway = self.gateway
         groups = [
             InboxRoutes(gateway),

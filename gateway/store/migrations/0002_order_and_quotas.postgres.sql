@@ -80,3 +80,24 @@ CREATE INDEX publications_by_series ON publications (series, number) WHERE serie
 
 -- JSON: the numbers of the pulls whose fetches go on although newer ones have come.
 ALTER TABLE mailboxes ADD COLUMN spared text NOT NULL DEFAULT '[]';
+
+CREATE TABLE contents (
+    number      bigint PRIMARY KEY,
+    service     text COLLATE "C" NOT NULL,
+    publication bigint NOT NULL,
+    check_at    bigint NOT NULL,
+    content     text NOT NULL
+);
+CREATE INDEX contents_by_check ON contents (check_at);
+
+ALTER TABLE alerts ADD COLUMN shared bigint, ADD COLUMN previous_shared bigint, ADD COLUMN previous_number bigint;
+CREATE INDEX alerts_by_shared ON alerts (shared) WHERE shared IS NOT NULL;
+CREATE INDEX alerts_by_previous_shared ON alerts (previous_shared) WHERE previous_shared IS NOT NULL;
+
+-- Nodes assign none, but finish those that `wapgate copy` brings.
+CREATE TABLE assigned_copies (
+    first       bigint PRIMARY KEY,
+    publication bigint NOT NULL,
+    at          bigint NOT NULL,
+    subscribers text NOT NULL
+);

@@ -65,3 +65,28 @@ CREATE TABLE series_usage (
 
 ALTER TABLE publications ADD COLUMN series INTEGER;
 CREATE INDEX publications_by_series ON publications (series, number) WHERE series IS NOT NULL;
+
+-- What all of a publication's copies say. In `notifications`, a `content` that is a number names one of these.
+CREATE TABLE contents (
+    number      INTEGER PRIMARY KEY,  -- the publication's `as_of`
+    service     TEXT NOT NULL,
+    publication INTEGER NOT NULL,
+    check_at    INTEGER NOT NULL,  -- when it may have fallen out of use
+    content     TEXT NOT NULL  -- JSON
+);
+CREATE INDEX contents_by_check ON contents (check_at);
+
+-- The rows of `contents` that an entry needs, for itself and for the version that it replaced.
+ALTER TABLE alerts ADD COLUMN shared INTEGER;
+ALTER TABLE alerts ADD COLUMN previous_shared INTEGER;
+ALTER TABLE alerts ADD COLUMN previous_number INTEGER;  -- if its JSON leaves that out
+CREATE INDEX alerts_by_shared ON alerts (shared) WHERE shared IS NOT NULL;
+CREATE INDEX alerts_by_previous_shared ON alerts (previous_shared) WHERE previous_shared IS NOT NULL;
+
+-- Copies of a publication that have their numbers, and of which streams may have heard, but no rows yet.
+CREATE TABLE assigned_copies (
+    first       INTEGER PRIMARY KEY,  -- the others follow it
+    publication INTEGER NOT NULL,
+    at          INTEGER NOT NULL,
+    subscribers TEXT NOT NULL  -- JSON
+);
