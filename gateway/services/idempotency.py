@@ -27,6 +27,10 @@ class IdempotencyKeys:
         self._window = min(DAY, keep)  # Any longer, and what a key made might be gone.
         self._count = 0
 
+    def expect(self, key: IdempotencyKey) -> None:
+        """Say that a job that is being queued will ask for this key."""
+        self._table.expect(key.service, key.key)
+
     def earlier(self, key: IdempotencyKey, now: int) -> list[int] | None:
         """The numbers of what this request made when it first came, if it has come before."""
         found = self._table.get(key.service, key.key, now - self._window)

@@ -107,6 +107,8 @@ class NotificationService:
         def needs() -> Needs:
             return Needs([draft.subscriber for draft, _ in drafts], key.name if key else None)
 
+        if key:
+            self._keys.expect(key)
         self._batcher.add(
             Job(apply, needs, answer, (lambda found: describe(list(found))) if key else describe)
         )
@@ -257,4 +259,5 @@ class NotificationService:
                 raise Conflict(f"{id} has already finished as {notification.state}: {notification.reason}")
             return self._records.of(notification)
 
+        table.expect_number(number)
         return self._batcher.run(apply, needs, answer)

@@ -35,6 +35,7 @@ class PapService:
             earlier = push.replaces, push.push_id if self._reuse_push_ids else None
             return self._needs(service, own, *filter(None, earlier))
 
+        self._table.expect_reference(drafts[0].service, push.push_id)
         self._batcher.add(Job(partial(self._accept, push, drafts), needs, answer, describe))
 
     def cancel(

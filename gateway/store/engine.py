@@ -51,6 +51,12 @@ class Engine(Protocol):
 
     def one(self, sql: str, *values: object) -> Row | None: ...
 
+    def expect(self, sql: str, *values: object) -> None:
+        """Say that a queued job will ask `one` for this, so that those of a batch can share a query.
+
+        The first to ask reads for them all. So the answer must not change until that transaction ends.
+        """
+
     def rows(self, sql: str, *values: object) -> Iterator[Row]: ...
 
     def claim(self, sql: str, *values: object) -> list[Row]:

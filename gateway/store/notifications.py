@@ -25,6 +25,8 @@ _OWN_COLUMNS = (  # In the order of `Notification`'s fields.
 )
 _COLUMNS = f"{_OWN_COLUMNS}, state, reason, finished_at, replaced_by, read_at"
 _SELECT = f"SELECT {_COLUMNS} FROM notifications LEFT JOIN outcomes USING (number)"
+_HAS_REFERENCE = "SELECT 1 FROM notifications WHERE service = ? AND reference = ?"
+_OWNERS = "SELECT subscriber, service FROM notifications WHERE number = ?"
 _LIVE_STATES = {"scheduled": "state IS NULL AND sequence = 0", "pending": "state IS NULL AND sequence > 0"}
 
 # The sqlite3 module looks for an adapter for each None, bool or bytes, at the cost of ten plain values.
@@ -94,8 +96,10 @@ class NotificationTable:
         return map(self._notification, self._database.rows(query, service, reference))
 
     def has_reference(self, service: str, reference: str) -> bool:
-        query = "SELECT 1 FROM notifications WHERE service = ? AND reference = ?"
-        return self._database.one(query, service, reference) is not None
+        return self._database.one(_HAS_REFERENCE, service, reference) is not None
+
+    def expect_reference(self, service: str, reference: str) -> None:
+        self._database.expect(_HAS_REFERENCE, service, reference)
 
     def made_by(self, service: str, reference: str, after: int, most: int) -> list[Row]:
         """Number, subscriber, final state if any, and whether it has been read in a web inbox."""
@@ -119,9 +123,12 @@ class NotificationTable:
         row = self._database.one(f"{_SELECT} WHERE number = ?", number)
         return self._notification(row) if row else None
 
+    def expect_number(self, number: int) -> None:
+        self._database.expect(_OWNERS, number)
+
     def subscriber_of(self, number: int, service: str | None) -> str | None:
         """If it is that service's. None is any service."""
-        row = self._database.one("SELECT subscriber, service FROM notifications WHERE number = ?", number)
+        row = self._database.one(_OWNERS, number)
         return row[0] if row and row[1] != NOBODY and service in (None, row[1]) else None
 
     def live(self) -> Iterator[Notification]:

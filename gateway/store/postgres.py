@@ -15,6 +15,7 @@ from gateway.store.damage import DamagedRows
 from gateway.store.engine import Row, StatementError, StoreError, check_format, migrations
 
 OLDEST_SERVER = 14
+MOST_READ_AHEAD = 250  # As many jobs as a batch has.
 ANSWER_TIMEOUT = 8  # Seconds. The reactor waits meanwhile, and a server that has frozen sets no limit.
 
 # Advisory locks are (schema, key), so that one database can hold several gateways. Nodes' IDs are keys too.
@@ -75,6 +76,8 @@ class Postgres:
         self.on_lost: Callable[[], None] = lambda: None
         self._cursor: psycopg.RawCursor[Row] | None = None
         self._why_lost = ""
+        self._expected: dict[str, dict[Row, None]] = {}  # The values for each query, oldest first.
+        self._read_ahead: dict[tuple[str, Row], Row | None] = {}  # In this transaction.
         self._has_written = False  # Since the plans were made.
         self.connect()
 
@@ -135,7 +138,14 @@ class Postgres:
         """The server refuses what it cannot keep."""
 
     def one(self, sql: str, *values: object) -> Row | None:
+        if values in self._expected.get(sql, ()):
+            self._read_expected(sql)
+        if self._read_ahead and (sql, values) in self._read_ahead:
+            return self._read_ahead.pop((sql, values))
         return self._run(_numbered(sql), values).fetchone()
+
+    def expect(self, sql: str, *values: object) -> None:
+        self._expected.setdefault(sql, {})[values] = None
 
     def rows(self, sql: str, *values: object) -> Iterator[Row]:
         return iter(self._run(_numbered(sql), values).fetchall())
@@ -156,11 +166,8 @@ class Postgres:
             type(value if value is not None else next((row[i] for row in rows if row[i] is not None), None))
             for i, value in enumerate(rows[0])
         )
-        data = msgspec.json.encode(rows)
-        if b"\\u0000" in data:
-            data = msgspec.json.encode([_storable(row) for row in rows])
         self.begin()
-        self._run(_for_all_rows(sql, kinds), [data.decode()])
+        self._run(_for_all_rows(sql, kinds), [_as_json(rows)])
 
     def begin(self) -> None:
         if not self.is_dirty:
@@ -168,12 +175,14 @@ class Postgres:
             self.is_dirty = True
 
     def commit(self) -> None:
+        self._read_ahead.clear()
         # After an error, COMMIT rolls back and reports no failure.
         if self._run("COMMIT", ()).statusmessage != "COMMIT":
             raise StoreError("the database failed: the transaction had been aborted")
         self.is_dirty, self._has_written = False, True
 
     def roll_back(self) -> None:
+        self._read_ahead.clear()
         if self.is_dirty and self.is_connected:
             self._run("ROLLBACK", ())
         self.is_dirty = False
@@ -185,6 +194,15 @@ class Postgres:
     def _connection(self) -> Any:
         assert self._cursor
         return self._cursor.connection
+
+    def _read_expected(self, sql: str) -> None:
+        asked = list(itertools.islice(expected := self._expected[sql], MOST_READ_AHEAD))
+        for values in asked:
+            del expected[values]
+        if len(asked) > 1:
+            query = _for_each_row(sql, tuple(map(type, asked[0])))
+            found = {row[0]: row[1:] for row in self._run(query, [_as_json(asked)]).fetchall()}
+            self._read_ahead |= {(sql, values): found.get(n) for n, values in enumerate(asked, 1)}
 
     def _run(self, sql: str, values: Sequence[object]) -> psycopg.RawCursor[Row]:
         if self._cursor is None:
@@ -286,6 +304,20 @@ def _for_all_rows(sql: str, kinds: tuple[type, ...]) -> str:
     if insert := re.fullmatch(r"(INSERT .*?) VALUES \((.*?)\)( ON CONFLICT .*)?", sql):
         return f"{insert[1]} SELECT {insert[2]} FROM {rows}{insert[3] or ''}"
     return sql.replace(" WHERE ", f" {'FROM' if sql.startswith('UPDATE') else 'USING'} {rows} WHERE ", 1)
+
+
+@lru_cache(maxsize=16)
+def _for_each_row(sql: str, kinds: tuple[type, ...]) -> str:
+    """A SELECT for one row, made to run over a JSON array of values. Each result follows its place there."""
+    values = (_FROM_JSON[kind].format(index) for index, kind in enumerate(kinds))
+    sql = re.sub(r"\?", lambda _: next(values), sql)
+    asked = "jsonb_array_elements($1::jsonb) WITH ORDINALITY AS asked (item, place)"
+    return f"SELECT place, found.* FROM {asked}, LATERAL ({sql} LIMIT 1) AS found"
+
+
+def _as_json(rows: Sequence[Row]) -> str:
+    data = msgspec.json.encode(rows)
+    return (msgspec.json.encode([_storable(row) for row in rows]) if b"\\u0000" in data else data).decode()
 
 
 def _storable(values: Sequence[object]) -> list[object]:

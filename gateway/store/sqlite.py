@@ -95,6 +95,9 @@ class Sqlite:
             return self.one(sql, *values)
         return row
 
+    def expect(self, sql: str, *values: object) -> None:
+        """A query here has no round trip to share."""
+
     def rows(self, sql: str, *values: object) -> Iterator[Row]:
         with _translated():
             cursor = self._begun().execute(sql, values)

@@ -49,6 +49,7 @@ class Store:
     def commit(self, changes: Changes, manual_time: int | None) -> bool:
         """Make these changes and all other writes durable. Says whether there were any."""
         self.notifications.save(changes)
+        self.idempotency_keys.save()
         # Nodes number from a sequence, since one row that all must write would make each wait for the rest.
         is_recorded = changes.last_number == (
             changes.accepted[-1].number if changes.accepted else self.last_number
@@ -74,6 +75,7 @@ class Store:
 
     def roll_back(self) -> None:
         self.database.roll_back()
+        self.idempotency_keys.rolled_back()
         self.subscribers.rolled_back()
         self.publications.rolled_back()
         self.series.rolled_back()
