@@ -115,6 +115,8 @@ class ConsoleRoutes:
         query: SubscriberQuery = call.query
         prefix = query.prefix and check_line(query.prefix, "prefix")
         after = check_line(query.cursor, "cursor") if query.cursor else ""
+        while self._gateway.queue.source:  # Not every mailbox is in memory yet.
+            await self._gateway.batcher.read(lambda: None)
         ids = await self._gateway.batcher.read(lambda: self._subscriber_ids(after, prefix, query.limit + 1))
         ids, next = ids[: query.limit], ids[query.limit - 1] if len(ids) > query.limit else None
         # Asked all at once, they take one batch.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import islice, takewhile
-from typing import Literal
+from typing import Literal, Protocol
 
 from sortedcontainers import SortedList
 
@@ -20,12 +20,22 @@ from gateway.core.stamps import Stamps
 Presence = Literal["attached", "in session"]
 
 
+class Source(Protocol):
+    """Has what is live in the mailboxes that are not in memory yet."""
+
+    def load(self, subscriber: str) -> None:
+        """Restore that one's notifications, unless that has been done."""
+
+    def load_more(self) -> None: ...
+
+
 class Queue:
     """A batch `open`s the mailboxes that it needs, applies their rules, and ends with `close`."""
 
     def __init__(self) -> None:
         self.decisions = DEFAULT  # Another may be set before any mailbox is opened.
         self.mailboxes: dict[str, Mailbox] = {}  # Only those with something live or a device.
+        self.source: Source | None = None
         self.stamps = Stamps()
         self.find_route: Callable[[str], Route | None] = lambda subscriber: None
         self.send_windows: list[SendWindow] = []
@@ -38,6 +48,8 @@ class Queue:
 
     @property
     def deadline(self) -> int | None:
+        if self.source:
+            return 0
         return due_at(self._deadlines[0]) if self._deadlines else None
 
     def open(self, subscriber: str, now: int, changes: Changes) -> Mailbox:
@@ -73,6 +85,8 @@ class Queue:
 
     def advance(self, now: int, changes: Changes, most: int) -> None:
         """Handle up to `most` things that have fallen due."""
+        if self.source:
+            self.source.load_more()
         deadlines = self._deadlines
         while most > 0 and deadlines and due_at(deadlines[0]) <= now:
             mailbox = self._filed.pop(deadlines.pop(0))
@@ -116,6 +130,7 @@ class Queue:
         """Let go of every mailbox. They are untracked, so the garbage collector cannot free their cycles."""
         for mailboxes in self.mailboxes, self._filed, self._opened, self._deadlines:
             mailboxes.clear()
+        self.source = None
 
     def _dispatch_opened(self, now: int, changes: Changes) -> None:
         for mailbox in self._opened.values():
@@ -134,6 +149,9 @@ class Queue:
 
     def _mailbox(self, subscriber: str) -> Mailbox:
         mailbox = self.mailboxes.get(subscriber)
+        if mailbox is None and self.source:
+            self.source.load(subscriber)
+            mailbox = self.mailboxes.get(subscriber)
         if mailbox is None:
             kind = Mailbox if self.decisions.is_default else PolicyMailbox
             mailbox = self.mailboxes[subscriber] = kind(subscriber, self.decisions)

@@ -14,11 +14,14 @@ from gateway.core.notification import Notification
 from gateway.core.queue import Queue
 from gateway.engine.batcher import Job
 from gateway.engine.events import Event
+from gateway.engine.loading import Loader
 from gateway.engine.transaction import Transaction
 from gateway.engine.usage import Usage
 from gateway.store.engine import Row, StoreError
 from gateway.store.notifications import UNREADABLE
 from gateway.store.store import Store
+
+LOADED_AT_ONCE = 8  # Blocks. A queue that is spread over more is loaded in the background.
 
 _log = Logger()
 
@@ -54,7 +57,11 @@ class Backend:
         self._listener = listener
         tx, table = self.transaction, self._store.notifications
         tx.now = self._clock.now()
-        self._restore(table.live())
+        table.summarise_blocks()
+        if len(blocks := table.unfinished_blocks()) > LOADED_AT_ONCE:
+            self.queue.source = Loader(table, self.queue, blocks, self.usage, self._restore)
+        else:
+            self._restore(table.live(blocks))
         self._recount(self._store.publications.reserved())
         self.queue.stamps.restore(table.stamps(tx.now // SECOND), tx.now)
 
@@ -137,6 +144,9 @@ class Backend:
         self.usage.clear()
         self.usage.add_all(n for mailbox in self.queue.mailboxes.values() for n in mailbox.live.values())
         self.usage.add_all(self.transaction.finished)  # The commit takes them off.
+        if isinstance(loader := self.queue.source, Loader):
+            for service, sums in loader.unloaded.by_service.items():
+                self.usage.add(service, *sums)
         for service, weight in reserved:
             self.usage.add(service, 0, weight)
 

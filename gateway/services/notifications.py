@@ -216,15 +216,22 @@ class NotificationService:
         """A long search reads one slice of the history in each batch, so it holds nobody up."""
         subscriber = search.subscriber
 
-        def catch_up(tx: Transaction) -> bool:
-            if subscriber is not None:
+        def catch_up(tx: Transaction) -> int:
+            if subscriber is None:
+                tx.queue.advance(tx.now, tx, BATCH_SIZE)
+            else:
                 tx.mailbox(subscriber)
-                return True
-            tx.queue.advance(tx.now, tx, BATCH_SIZE)
-            return (deadline := tx.queue.deadline) is None or deadline > tx.now
+            return tx.now
+
+        def has_caught_up(now: int) -> bool:
+            """Asked after the commit, since the mailboxes that were advanced are only then filed again."""
+            return (
+                subscriber is not None or (deadline := self._backend.queue.deadline) is None or deadline > now
+            )
 
         async def step(before: int, wanted: int) -> tuple[list[Record], int | None]:
-            if not await self._batcher.run(catch_up, Needs([subscriber]) if subscriber else Needs(due=True)):
+            needs = Needs([subscriber]) if subscriber else Needs(due=True)
+            if not await self._batcher.run(catch_up, needs, has_caught_up):
                 return [], before
             found, below = self._store.notifications.search(search, before, wanted)
             self._backend.read_ahead(n.subscriber for n in found if not n.reason)

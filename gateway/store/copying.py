@@ -19,7 +19,7 @@ def copy(source: Sqlite, target: Postgres, copied: Callable[[str, int], None]) -
         raise StoreError(f"a node is running on {target.name}; stop it first")
     # In the order of their making, which has each after those that it refers to.
     query = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY rowid"
-    tables = [name for (name,) in source.rows(query) if name != "gateway"]
+    tables = [name for (name,) in source.rows(query) if name not in ("gateway", "blocks")]
     if any(target.one(f"SELECT 1 FROM {table} LIMIT 1") for table in tables if table != "push_key"):
         raise StoreError(f"{target.name} is in use already; copy into an empty database")
     for table in "push_key", "nodes", "usage":  # A node that started and did nothing has left these.
@@ -47,7 +47,7 @@ def copy(source: Sqlite, target: Postgres, copied: Callable[[str, int], None]) -
     # The SQLite gateway becomes a dead node, whose count and callbacks are inherited like any other's.
     target.write("INSERT INTO nodes (id) VALUES (0)")
     usage = {service: (0, weight) for service, weight in store.publications.reserved()}
-    for n in store.notifications.live():
+    for n in store.notifications.live(store.notifications.unfinished_blocks()):
         live, weight = usage.get(n.charged_to, (0, 0))
         usage[n.charged_to] = live + bool(n.service), weight + n.weight
     target.write_many(

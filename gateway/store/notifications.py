@@ -1,7 +1,8 @@
 """Notifications as rows."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from bisect import bisect_right
+from collections.abc import Container, Iterable, Iterator
 from itertools import groupby
 from operator import attrgetter
 
@@ -12,12 +13,13 @@ from gateway.core.changes import Changes
 from gateway.core.notification import NOBODY, Content, Notification, State
 from gateway.core.publication import REFERENCE_MARK, reference
 from gateway.store.alerts import is_read
+from gateway.store.blocks import BLOCK_BITS, Blocks, span
 from gateway.store.contents import ContentTable, read_content
 from gateway.store.engine import LAST_NUMBER, Engine, Row, as_array, as_object
 
-_BLOCK_BITS = 11  # As in SQLite's index notifications_by_subscriber.
 _PROBE = 1 << 47  # A number that is never given out.
-_SLICE = 16 << _BLOCK_BITS  # How many numbers one step of a search covers.
+_BLOCKS = 16  # How many one step of a search reads.
+_SLICE = _BLOCKS << BLOCK_BITS
 
 _OWN_COLUMNS = (  # In the order of `Notification`'s fields.
     "service, subscriber, key, content, ttl, reference, number, created_at, send_at, sequence, replaces,"
@@ -27,6 +29,9 @@ _COLUMNS = f"{_OWN_COLUMNS}, state, reason, finished_at, replaced_by, read_at"
 _SELECT = f"SELECT {_COLUMNS} FROM notifications LEFT JOIN outcomes USING (number)"
 _HAS_REFERENCE = "SELECT 1 FROM notifications WHERE service = ? AND reference = ?"
 _OWNERS = "SELECT subscriber, service FROM notifications WHERE number = ?"
+_BLOCK, _IN_BLOCK = f"number >> {BLOCK_BITS}", "number BETWEEN ? AND ?"
+_BY_SUBSCRIBER = "notifications INDEXED BY notifications_by_subscriber"
+_IS_LIVE = "number NOT IN (SELECT number FROM outcomes)"
 _LIVE_STATES = {"scheduled": "state IS NULL AND sequence = 0", "pending": "state IS NULL AND sequence > 0"}
 
 # The sqlite3 module looks for an adapter for each None, bool or bytes, at the cost of ten plain values.
@@ -56,10 +61,10 @@ class Search:
     is_live: bool = False
 
 
-@attrs.frozen
 class NotificationTable:
-    _database: Engine
-    _contents: ContentTable
+    def __init__(self, database: Engine, contents: ContentTable) -> None:
+        self._database, self._contents = database, contents
+        self._blocks = None if database.is_shared else Blocks(database)
 
     def save(self, changes: Changes) -> None:
         write, accepted = self._database.write_many, changes.accepted
@@ -83,6 +88,12 @@ class NotificationTable:
             write(_EDIT, list(edited.values()))
         if changes.read:
             write("UPDATE outcomes SET read_at = ? WHERE number = ?", changes.read)
+        if self._blocks:
+            self._blocks.note(changes)
+
+    def rolled_back(self) -> None:
+        if self._blocks:
+            self._blocks.rolled_back()
 
     def probe(self) -> None:
         """Write a row and delete it, so that the next commit shows whether a submission can be stored."""
@@ -131,10 +142,39 @@ class NotificationTable:
         row = self._database.one(_OWNERS, number)
         return row[0] if row and row[1] != NOBODY and service in (None, row[1]) else None
 
-    def live(self) -> Iterator[Notification]:
-        unfinished = "number NOT IN (SELECT number FROM outcomes)"
-        query = f"SELECT {_OWN_COLUMNS}, NULL FROM notifications WHERE {unfinished}"
-        return map(self._notification, self._database.rows(query))
+    # For a gateway that owns its database, at its start.
+
+    def unfinished_blocks(self) -> list[int]:
+        """The blocks of numbers that may have live notifications, in order."""
+        return self._blocks.unfinished() if self._blocks else []
+
+    def summarise_blocks(self) -> None:
+        if self._blocks:
+            self._blocks.catch_up()
+
+    def live(self, blocks: Iterable[int]) -> Iterator[Notification]:
+        for block in blocks:
+            query = f"SELECT {_OWN_COLUMNS}, NULL FROM notifications WHERE {_IN_BLOCK} AND {_IS_LIVE}"
+            yield from map(self._notification, self._database.rows(query, *span(block)))
+
+    def live_of(self, subscriber: str, blocks: Container[int]) -> Iterator[Notification]:
+        query = f"SELECT {_OWN_COLUMNS}, NULL FROM {_BY_SUBSCRIBER} WHERE subscriber = ? AND {_IS_LIVE}"
+        query += f" AND {_BLOCK} {self._database.is_among('bigint')} ORDER BY {_BLOCK}, number"
+        own = [block for block in self._blocks.of(subscriber) if block in blocks] if self._blocks else []
+        return map(self._notification, self._database.rows(query, subscriber, as_array(own)) if own else ())
+
+    def usage(self, block: int) -> Iterator[Row]:
+        """Each service charged for what is live there, the count, and the weight less lists' `places`."""
+        size = "length(CASE WHEN length(content) > 16 THEN content ELSE"
+        size += (
+            " coalesce((SELECT c.content FROM contents c WHERE c.number = notifications.content), '') END)"
+        )
+        return self._database.rows(
+            "SELECT coalesce(nullif(service, ''), reference, ''), sum(service <> ''),"
+            f" sum(1 + (service <> '') * {size} / 1024) FROM notifications"
+            f" WHERE {_IN_BLOCK} AND {_IS_LIVE} GROUP BY 1",
+            *span(block),
+        )
 
     def among(self, numbers: Iterable[int]) -> Iterator[Notification]:
         query = f"{_SELECT} WHERE number {self._database.is_among('bigint')} ORDER BY number"
@@ -144,32 +184,34 @@ class NotificationTable:
         """Subscriber, key and stamp of whatever is dated that second or later."""
         query = "SELECT subscriber, key, stamp FROM notifications WHERE stamp >= ?"
         query += " AND stamp > 0 AND key IS NOT NULL"  # As in PostgreSQL's index.
-        if subscribers is None:
-            return self._database.rows(query, since)
-        query += f" AND subscriber {self._database.is_among('text')}"
-        return self._database.rows(query, since, as_array(subscribers))
+        if subscribers is not None:
+            query += f" AND subscriber {self._database.is_among('text')}"
+            yield from self._database.rows(query, since, as_array(subscribers))
+        elif self._blocks:
+            for block in self._blocks.unfinished(or_stamped_since=since):
+                yield from self._database.rows(f"{query} AND {_IN_BLOCK}", since, *span(block))
 
     def search(self, search: Search, before: int, limit: int) -> tuple[list[Notification], int | None]:
         """One bounded step of a search, newest first. Also returns the `before` of the next, if any."""
-        newest = self._database.one("SELECT max(number) FROM notifications WHERE number < ?", before)
-        if not newest or newest[0] is None:
-            return [], None
-        top = newest[0]
-        bottom = max(0, top - _SLICE)
-        source, order = "notifications", "number DESC"
-        where = ["number BETWEEN ? AND ?", "service <> ?" if search.service is None else "service = ?"]
-        values: list[object] = [bottom, top, search.service or NOBODY]
+        where = ["service <> ?" if search.service is None else "service = ?"]
+        values: list[object] = [search.service or NOBODY]
+        if search.subscriber is not None and self._blocks:
+            blocks = self._blocks.of(search.subscriber)
+            del blocks[bisect_right(blocks, (before - 1) >> BLOCK_BITS) :]
+            bottom = blocks[-_BLOCKS] << BLOCK_BITS if len(blocks) > _BLOCKS else 0
+            source, order = _BY_SUBSCRIBER, f"{_BLOCK} DESC, number DESC"
+            where.append(f"number < ? AND {_BLOCK} {self._database.is_among('bigint')}")
+            values += before, as_array(blocks[-_BLOCKS:])
+        else:
+            [(top,)] = self._database.rows("SELECT max(number) FROM notifications WHERE number < ?", before)
+            if top is None:
+                return [], None
+            source, order, bottom = "notifications", "number DESC", max(0, top - _SLICE)
+            where.append("number BETWEEN ? AND ?")
+            values += bottom, top
         if search.subscriber is not None:
             where.append("subscriber = ?")
             values.append(search.subscriber)
-        if search.subscriber is not None and not self._database.is_shared:
-            block = f"number >> {_BLOCK_BITS}"
-            source, order = (
-                "notifications INDEXED BY notifications_by_subscriber",
-                f"{block} DESC, number DESC",
-            )
-            where.append(f"{block} {self._database.is_among('bigint')}")
-            values.append(as_array(range(bottom >> _BLOCK_BITS, (top >> _BLOCK_BITS) + 1)))
         if search.reference is not None:
             where.append("reference = ?")
             values.append(search.reference)
@@ -210,6 +252,8 @@ class NotificationTable:
             self._database.write(f"UPDATE gateway SET last_number = {LAST_NUMBER}")
         for table in "outcomes", "awaited_receipts", "notifications":
             self._database.write_many(f"DELETE FROM {table} WHERE number = ?", old)
+        if self._blocks:
+            self._blocks.pruned([number for (number,) in old])
 
     def _share(self, copies: list[Notification]) -> list[Row]:
         """Insert together those of one publication's that differ only in whose they are. Gives the rest."""

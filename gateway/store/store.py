@@ -80,6 +80,7 @@ class Store:
         self.publications.rolled_back()
         self.series.rolled_back()
         self.contents.rolled_back()
+        self.notifications.rolled_back()
         self.alerts.rolled_back()
 
     def close(self) -> None:

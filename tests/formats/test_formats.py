@@ -19,7 +19,10 @@ VERSIONS = range(1, len(migrations()) + 1)
 
 def row_counts(file):
     with closing(sqlite3.connect(f"{file.as_uri()}?immutable=1", uri=True)) as database:
-        tables = [name for (name,) in database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        query = (
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND name <> 'blocks'"  # Which is derived.
+        )
+        tables = [name for (name,) in database.execute(query)]
         return {name: database.execute(f"SELECT count(*) FROM {name}").fetchone()[0] for name in tables}
 
 

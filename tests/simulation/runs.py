@@ -46,6 +46,7 @@ class Run:
 
 
 @mock.patch("gateway.services.fan_out.FAN_OUT", 1)  # So that other things happen during a fan-out.
+@mock.patch("gateway.engine.backend.LOADED_AT_ONCE", 0)  # And during the loading after a restart.
 @mock.patch("gateway.cluster.node.SWEEP", 10)  # Each costs real queries, and a run lasts up to hours.
 def run(seed, postgres=None):
     """With a PostgreSQL server there are two nodes on it, and otherwise one on SQLite."""

@@ -38,7 +38,7 @@ def is_radio(frame):
 class InMemoryGateway:
     """Time passes only by `wait`. The origin answers at once, with `pages[url]`."""
 
-    def __init__(self, network="circuit", manual_clock=False, database=None, settings=None):
+    def __init__(self, network="circuit", manual_clock=False, database=None, settings=None, is_idle=True):
         self.reactor = MemoryReactorClock()
         self.reactor.advance(1_800_000_000)
         self.pages = {}
@@ -61,7 +61,8 @@ class InMemoryGateway:
         self._port = self.gateway.air.buildProtocol(None)
         self._port.makeConnection(self._down)
         self.link.makeConnection(self._up)
-        self.carry_all()
+        if is_idle:
+            self.carry_all()
 
     def result(self, deferred):
         outcome = []

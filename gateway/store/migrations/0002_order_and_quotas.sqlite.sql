@@ -90,3 +90,10 @@ CREATE TABLE assigned_copies (
     at          INTEGER NOT NULL,
     subscribers TEXT NOT NULL  -- JSON
 );
+
+-- Summaries of blocks of notifications. PostgreSQL has indexes instead.
+CREATE TABLE blocks (
+    block       INTEGER PRIMARY KEY,  -- their number >> 11
+    last_stamp  INTEGER,  -- once none is live
+    subscribers BLOB NOT NULL  -- a Bloom filter
+);
