@@ -76,12 +76,14 @@ class Phases:
             self._callbacks.store(tx)
             if self._web_push:
                 self._web_push.forget_finished(tx)
-        to_answer = batcher.committed(wrote=backend.commit(tx))
-        batcher.plan_next(tx.queue.deadline)
+        early, late = batcher.committed(wrote=backend.commit(tx))
 
         # Send. The trace comes first, so that it has causes before their effects.
         if tx.log:
             _contain(self._statistics.record, tx)
+        if early:  # Their callers can then write their next requests while we send.
+            batcher.answer(early)
+        batcher.plan_next(tx.queue.deadline)
         if tx.finished:
             _contain(self._retention.note, tx)
         if tx.has_effects or tx.attached:
@@ -96,7 +98,8 @@ class Phases:
             _contain(self.observer, tx)
 
         # Answer.
-        batcher.answer(to_answer)
+        if late:
+            batcher.answer(late)
         backend.release()
 
     def roll_back(self) -> None:

@@ -76,7 +76,9 @@ class PapRoutes:
         except errors.Unauthenticated as refusal:
             call.answer(problem(401, str(refusal), b'WWW-Authenticate: Basic realm="wapgate"\r\n'))
             return
-        push = pap.read(request.headers.get(b"content-type", b""), request.body, request.headers)
+        entities = pap.split(request.headers.get(b"content-type", b""), request.body, request.headers)
+        yield
+        push = pap.interpret(entities)
         if not isinstance(push, pap.Push):
             Deferred.fromCoroutine(self._reply_to(service, push)).addBoth(call.answer)
             return

@@ -50,6 +50,7 @@ class Job(Struct, eq=False):
     split: Callable[[], object] | None = (
         None  # Of one that serves many: gives each a job, once it has failed.
     )
+    answers_early: bool = False  # Before the commit's pushes are sent. Its `answer` must change nothing.
     result: object = None
     is_queued: bool = False
     is_suspect: bool = False  # A batch that it was in has failed.
@@ -81,6 +82,7 @@ class Batcher:
         self._is_collecting = self._is_wanted = self._is_dirty = False
         self._soon: interfaces.IDelayedCall | None = None
         self._commit_timer: interfaces.IDelayedCall | None = None
+        self._commit_by = 0.0  # When what has waited longest for a commit must have it, if anything waits.
         self._retry_timer: interfaces.IDelayedCall | None = None
         self._deadlines = Job(
             lambda tx: tx.queue.advance(tx.now, tx, BATCH_SIZE),
@@ -207,16 +209,21 @@ class Batcher:
         self._commit_soon()
         return True
 
-    def committed(self, *, wrote: bool) -> list[Job]:
-        """Gives the jobs that are now to be answered."""
-        self._is_dirty = False
+    def committed(self, *, wrote: bool) -> tuple[list[Job], list[Job]]:
+        """Gives the jobs that are now to be answered: before sending, and after."""
+        self._is_dirty, self._commit_by = False, 0.0
         if wrote:
             self.commits += 1
             if self.failure:
                 _log.info("the database works again")
                 self.failure = None
-        applied, self._applied = self._applied, []
-        return applied
+        early: list[Job] = []
+        late: list[Job] = []
+        for job in self._applied:
+            if job.answer is not None:
+                (early if job.answers_early else late).append(job)
+        self._applied = []
+        return early, late
 
     def answer(self, jobs: list[Job]) -> None:
         """Every answer is made before any is given, since a caller may go on to change things."""
@@ -239,14 +246,19 @@ class Batcher:
             self._soon = self._reactor.callLater(0, self._run_batch)
 
     def _commit_soon(self) -> None:
+        if not self._commit_by:
+            self._commit_by = self._reactor.seconds() + COMMIT_DELAY
         if not (self._commit_timer or self._is_stopped):
             self._commit_timer = self._reactor.callLater(COMMIT_DELAY, self._commit_overdue)
 
     def _commit_overdue(self) -> None:
-        """The timer is left to run through the commits before it, so there may be nothing to do."""
+        """The timer is left to run through the commits before it, so there may be nothing to do yet."""
         self._commit_timer = None
         if (self._queued or self._is_dirty) and not self.failure:
-            self._run_batch(must_commit=True)
+            if (left := self._commit_by - self._reactor.seconds()) > COMMIT_DELAY / 2:
+                self._commit_timer = self._reactor.callLater(left, self._commit_overdue)
+            else:
+                self._run_batch(must_commit=True)
 
     def _handle_deadlines(self) -> None:
         self._requeue([self._deadlines])

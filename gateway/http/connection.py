@@ -335,7 +335,7 @@ class HttpConnection(protocol.Protocol):
             if self._input == "ended":
                 self._close()
         if is_late and (self._queue or self._input == "paused" or self._parser.expects_continue):
-            self.serve()
+            self._server.serve_soon(self)  # Not now, since the batch that has answered may have more to do.
 
     def _start_stream(self, start: Callable[["HttpConnection"], Callable[[], None]]) -> None:
         self._output = "streaming"

@@ -27,7 +27,10 @@ class PapService:
     def submit(
         self, push: Push, drafts: list[Notification], describe: Callable[[int], object], answer: Answer
     ) -> None:
-        """Accept it for all its recipients or none. `describe` is told the time, once that is durable."""
+        """Accept it for all its recipients or none. `describe` is told the time, once that is durable.
+
+        `answer` is called before the push is sent.
+        """
 
         def needs() -> Needs:
             service = drafts[0].service
@@ -36,7 +39,9 @@ class PapService:
             return self._needs(service, own, *filter(None, earlier))
 
         self._table.expect_reference(drafts[0].service, push.push_id)
-        self._batcher.add(Job(partial(self._accept, push, drafts), needs, answer, describe))
+        self._batcher.add(
+            Job(partial(self._accept, push, drafts), needs, answer, describe, answers_early=True)
+        )
 
     def cancel(
         self, service: str, push_id: str, subscribers: set[str] | None

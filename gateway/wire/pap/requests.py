@@ -132,24 +132,37 @@ class CapabilitiesQuery(Struct):
 Message = Push | Cancel | StatusQuery | CapabilitiesQuery
 
 
-def read(content_type: bytes, body: bytes, headers: Mapping[bytes, bytes] = {}) -> Message | BadMessage:
-    """An HTTP request's meaning. Parts go by position, and a third, of assumed capabilities, is ignored.
+Entities = tuple[bytes, str | None, mime.Part | None]  # The control document, its charset, and the content.
 
-    `headers` are the request's own, by their names in lower case.
-    """
-    version, control, content = OLDEST, b"", None
+
+def read(content_type: bytes, body: bytes, headers: Mapping[bytes, bytes] = {}) -> Message | BadMessage:
+    """An HTTP request's meaning. `headers` are the request's own, by their names in lower case."""
+    return interpret(split(content_type, body, headers))
+
+
+def split(content_type: bytes, body: bytes, headers: Mapping[bytes, bytes]) -> Entities | BadMessage:
+    """The first step of `read`. Parts go by position, and a third, of assumed capabilities, is ignored."""
     try:
         multipart, charset = _framing(content_type)
-        if multipart:
-            parts = mime.parts(multipart, body, 2)
-            if not parts:
-                raise Invalid("the multipart body has no parts")
-            control, charset = parts[0].body, _charset(parts[0].content_type)
-            content = pap_headers.with_those_of_request(parts[1], headers) if len(parts) == 2 else None
-        elif body.lstrip().startswith(b"--"):
-            raise Invalid("Content-Type: a push needs multipart/related, with a boundary parameter")
-        else:
-            control = body
+        if not multipart:
+            if body.lstrip().startswith(b"--"):
+                raise Invalid("Content-Type: a push needs multipart/related, with a boundary parameter")
+            return body, charset, None
+        parts = mime.parts(multipart, body, 2)
+        if not parts:
+            raise Invalid("the multipart body has no parts")
+        content = pap_headers.with_those_of_request(parts[1], headers) if len(parts) == 2 else None
+        return parts[0].body, _charset(parts[0].content_type), content
+    except (WireError, Invalid) as error:
+        return BadMessage(OLDEST, Code.BAD_REQUEST, str(error))
+
+
+def interpret(entities: Entities | BadMessage) -> Message | BadMessage:
+    """The second step of `read`."""
+    if isinstance(entities, BadMessage):
+        return entities
+    version, (control, charset, content) = OLDEST, entities
+    try:
         if len(control) > MAX_CONTROL_BYTES:
             raise Invalid(f"the control document is over {MAX_CONTROL_BYTES} bytes")
         root, public_id = markup.read(control, charset)
