@@ -16,7 +16,7 @@ from gateway.http.messages import Response, problem
 from gateway.http.router import Call, Route, Sample, Steps, retry_after, status_of
 from gateway.origin.fetcher import MAX_BODY
 from gateway.origin.worker import MAX_INLINE
-from gateway.services.pap_content import prepare
+from gateway.services.pap_content import encode_content, prepare, read_content
 from gateway.wire import mime
 from gateway.wire.pap import addresses as pap_addresses
 from gateway.wire.pap import replies as pap_replies
@@ -94,7 +94,9 @@ class PapRoutes:
             if push.content is not None and len(push.content.body) > MAX_INLINE:
                 Deferred.fromCoroutine(self._submit_large(service, push, push.content)).addBoth(answer)
                 return
-            prepared = prepare(push.content)
+            parsed = read_content(push.content)
+            yield
+            prepared = encode_content(parsed)
             yield
             self._submit(service, push, prepared, answer)
         except errors.Refused as refusal:

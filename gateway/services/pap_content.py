@@ -16,7 +16,7 @@ from gateway.wire import mime, sendsms, sms
 from gateway.wire.errors import WireError
 from gateway.wire.pap import addresses as pap_addresses
 from gateway.wire.pap import content as pap_content
-from gateway.wire.pap.content import Prepared
+from gateway.wire.pap.content import Parsed, Prepared
 from gateway.wire.pap.headers import CONTENT_URI, resolve
 from gateway.wire.pap.requests import Code, Push, Quality, Refusal
 from gateway.wire.wap import documents, media, mms
@@ -152,6 +152,11 @@ class PapContent:
 
 def prepare(content: mime.Part | None) -> Prepared:
     """A push's content as it will be sent, or else its refusal. Any thread may call it."""
+    return encode_content(read_content(content))
+
+
+def read_content(content: mime.Part | None) -> Parsed:
+    """The first step of `prepare`."""
     if content is None:
         raise Invalid("a push is multipart/related, with its content as the second part")
     if not content.content_type:
@@ -159,10 +164,22 @@ def prepare(content: mime.Part | None) -> Prepared:
     if len(content.body) > 2 * MAX_BODY:  # Nothing that it could compile to would fit.
         raise TooLarge(f"content: {len(content.body)} bytes, and no bearer carries over {MAX_BODY}")
     try:
-        return pap_content.prepare(content)
+        return pap_content.read(content)
     except WireError as error:
-        kind = media.bare(content.content_type)  # Its parameters may hold a PIN.
-        raise Refusal(Code.TRANSFORMATION_FAILURE, f"{kind}: {error}") from None
+        raise _not_transformed(content, error) from None
+
+
+def encode_content(parsed: Parsed) -> Prepared:
+    """The second step of `prepare`."""
+    try:
+        return pap_content.encode(parsed)
+    except WireError as error:
+        raise _not_transformed(parsed[0], error) from None
+
+
+def _not_transformed(content: mime.Part, error: WireError) -> Refusal:
+    kind = media.bare(content.content_type)  # Its parameters may hold a PIN.
+    return Refusal(Code.TRANSFORMATION_FAILURE, f"{kind}: {error}")
 
 
 def _check_copies(prepared: Prepared, count: int) -> None:

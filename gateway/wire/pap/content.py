@@ -41,6 +41,9 @@ class Envelope(Struct, frozen=True, gc=False):
     overhead: int  # Bytes on the air before the body.
 
 
+Parsed = tuple[mime.Part, Envelope, Document | None]
+
+
 class Prepared(Struct, gc=False):
     payload: Payload
     envelope: Envelope
@@ -54,24 +57,40 @@ def cost(part: mime.Part) -> int:
 
 
 def prepare(part: mime.Part) -> Prepared:
-    envelope, body, document = _envelope(part.content_type, part.headers), part.body, None
+    return encode(read(part))
+
+
+def read(part: mime.Part) -> Parsed:
+    """The first step of `prepare`, which reads an SI, SL or CO."""
+    envelope = _envelope(part.content_type, part.headers)
     kind = envelope.kind
     if kind in _COMPILED:
-        document = markup.parse(body, envelope.charset)
+        document = markup.parse(part.body, envelope.charset)
     elif kind in documents.BINARY_TYPES:
-        body = body.rstrip(b"\r\n")  # A spare line before the boundary. WBXML ends in neither byte.
-        document = documents.decode(body, kind)
-    elif kind == wml.TEXT_TYPE and envelope.compiles:
+        # A spare line before the boundary. WBXML ends in neither byte.
+        part = structs.replace(part, body=part.body.rstrip(b"\r\n"))
+        document = documents.decode(part.body, kind)
+    else:
+        return part, envelope, None
+    if type(document) is not _DOCUMENTS[kind]:
+        raise WireError("content", f"it is labelled {kind}, but holds another kind of document")
+    return part, envelope, document
+
+
+def encode(parsed: Parsed) -> Prepared:
+    """The second step of `prepare`."""
+    part, envelope, document = parsed
+    if document is not None and envelope.compiles:
+        body = documents.encode(documents.with_explicit_id(document))
+    elif envelope.kind == wml.TEXT_TYPE and envelope.compiles:
         # No Accept is known yet, and WMLC is what a handset takes by push. A session may ask for otherwise.
-        body = wmlc.encode(wml_text.read(body, envelope.charset))
-    elif kind in SETTINGS_TYPES:
+        body = wmlc.encode(wml_text.read(part.body, envelope.charset))
+    elif envelope.kind in SETTINGS_TYPES:
         content_type, body = _settings(part, envelope)
         overhead = _overhead(content_type, envelope.headers)
         envelope = structs.replace(envelope, content_type=content_type, overhead=overhead)
-    if document and type(document) is not _DOCUMENTS[kind]:
-        raise WireError("content", f"it is labelled {kind}, but holds another kind of document")
-    if document and envelope.compiles:
-        body = documents.encode(documents.with_explicit_id(document))
+    else:
+        body = part.body
     payload = Payload(envelope.content_type, envelope.headers, body)
     return Prepared(payload, envelope, document, envelope.overhead + len(body))
 
