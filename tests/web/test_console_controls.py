@@ -5,7 +5,7 @@ import itertools
 import pytest
 from playwright.sync_api import expect
 
-from gateway.client import Alert, Submission
+from gateway.client import Alert, Client, Submission
 from gateway.schema import Action
 from tests.web.browsers import PHONE, button, call, enter, eventually, link
 
@@ -187,3 +187,27 @@ def test_send_again_keeps_a_list_of_invalidations_and_a_topic(open_console, gate
     assert [(each.invalidate, each.topic) for each in gateway.notifications()] == [
         (first.invalidate, "mail")
     ] * 2
+
+
+def test_a_topics_copy_is_sent_again_with_its_topic_and_leads_to_its_series(open_console, gateway):
+    gateway.subscribe("alice", "team")
+    shop = Client(gateway.url, service="shop")
+    series = shop.publish("team", alert="Stand-up", repeat="30 9 * * *", zone="Europe/Paris")
+    gateway.advance("1d")
+    [copy] = shop.notifications()
+    tab = open_console(gateway, f"#/queue?id={copy.id}", **PHONE)
+    button(tab, "Send again").tap()
+    tab.get_by_role("dialog").get_by_role("button", name="Send").tap()
+    expect(tab.get_by_role("dialog")).to_be_hidden()
+    assert [each.topic for each in shop.notifications()] == ["team"] * 2
+
+    tab.go_back()
+    link(tab, series.id).tap()
+    expect(tab.locator("#facts")).to_contain_text("30 9 * * *, in Europe/Paris")
+    button(tab, "Stop").tap()
+    tab.get_by_role("dialog").get_by_role("button", name="Stop").tap()
+    expect(tab.locator("#detail-state")).to_have_text("deleted")
+    assert (shop.status(series.id).reason, shop.status(copy.id).state) == (
+        "deleted by an operator",
+        "deleted",
+    )

@@ -1,4 +1,4 @@
-// One notification: its facts, its sequence chart, and deleting it.
+// One notification: its facts, its sequence chart, and deleting it. Or one series, which has no chart.
 
 import { Refusal, get, notificationPath, orRefusal, request } from "./api.js";
 import * as bytes from "./bytes.js";
@@ -8,7 +8,18 @@ import { setLink, currentRoute, link, linkWith } from "./route.js";
 import { openSend } from "./send.js";
 import { hasJsonContent, isWaiting, moment, relative, span, titleOf } from "./format.js";
 
-let record = null, drawn = "", toDelete = "";
+let record = null, drawn = "", toDelete = null;
+
+const isSeries = (each) => Boolean(each?.repeat);
+const canDelete = (each) => Boolean(each) && (isWaiting(each) || each.state === "active");
+
+/** An ID does not say whether it is a series'. */
+async function chartOf(id, signal) {
+  const chart = isSeries(record) ? null : await get(notificationPath(id), {}, signal).catch(orRefusal);
+  if (chart && !(chart instanceof Refusal)) return chart;
+  const series = await get(`console/series/${encodeURIComponent(id)}`, {}, signal).catch(orRefusal);
+  return series instanceof Refusal ? null : { notification: series, device: "", rows: [], complete: true };
+}
 
 export function enter(route) {
   byId("detail").hidden = !route.id;
@@ -23,15 +34,17 @@ export function enter(route) {
 /** Gives the record, if there is one to show. */
 export async function draw(route, overview, signal) {
   if (!route.id) return null;
-  const chart = await get(notificationPath(route.id), {}, signal).catch(orRefusal);
-  record = chart instanceof Refusal ? null : chart.notification;
+  const chart = await chartOf(route.id, signal);
+  record = chart?.notification;
+  byId("detail").classList.toggle("series", isSeries(record));
   byId("detail").classList.remove("loading");
   byId("detail-missing").hidden = Boolean(record);
   byId("detail-body").hidden = byId("detail-state").hidden = !record;
-  byId("again").hidden = !record || !hasJsonContent(record);
-  byId("delete").hidden = !record || !isWaiting(record);
+  byId("again").hidden = !record || isSeries(record) || !hasJsonContent(record);
+  byId("delete").hidden = !canDelete(record);
   write(document, {
     "#detail-title": record ? titleOf(record) : route.id,
+    "#delete": isSeries(record) ? "Stop" : "Delete",
     "#detail-missing": "There is no such notification. Finished ones are kept for a limited time.",
   });
   if (!record) return null;
@@ -64,6 +77,15 @@ function drawFacts() {
     Subscriber: to({ subscriber: record.subscriber }, record.subscriber),
     Service: to({ service: record.service }, record.service),
     Topic: record.topic,
+    ...(isSeries(record) && {
+      Filter: record.filter,
+      Repeats: `${record.repeat}, in ${record.zone}`,
+      Next: when(record.next_at),
+      // For a topic that is a publication, which has no notifications yet.
+      Occurrence: record.subscriber ? to({ id: record.next_id }, record.next_id) : record.next_id,
+      Until: when(record.until),
+      Reason: record.reason,
+    }),
     Body: record.alert?.body,
     Callback: record.callback_url,
     Channel: record.channel,
@@ -72,7 +94,7 @@ function drawFacts() {
       ? record.invalidate.map(({ url, prefix }) => url ?? `all under ${prefix}`).join(", ")
       : record.invalidate,
     Withdraws: typeof record.remove_alert === "string" && record.remove_alert,
-    Series: record.series,
+    Series: to({ id: record.series }, record.series),
     Read: when(record.read_at),
     Submitted: when(record.created_at),
     Enters: record.state === "scheduled" && when(record.send_at),
@@ -136,11 +158,13 @@ export function close() {
 }
 
 export function askToDelete() {
-  if (!record || !isWaiting(record)) return;
-  toDelete = record.id;
+  if (!canDelete(record)) return;
+  toDelete = record;
+  const what = `${titleOf(record)}, for ${record.subscriber ?? record.topic ?? "everyone"}`;
   write(document, {
-    "#confirm-heading": `Delete ${toDelete}?`,
-    "#confirm-text": `${titleOf(record)}, for ${record.subscriber}`,
+    "#confirm-heading": `${isSeries(record) ? "Stop the series" : "Delete"} ${record.id}?`,
+    "#confirm-text": isSeries(record) ? `${what}. Its occurrences that still wait are deleted.` : what,
+    "#confirm .danger": isSeries(record) ? "Stop" : "Delete",
   });
   clearError(byId("confirm"));
   byId("confirm").showModal();
@@ -149,7 +173,9 @@ export function askToDelete() {
 byId("delete").onclick = askToDelete;
 byId("again").onclick = () => record && openSend(record);
 onSubmit(byId("confirm").firstElementChild, async () => {
-  await request("DELETE", notificationPath(toDelete));
+  const { id } = toDelete;
+  if (isSeries(toDelete)) await request("DELETE", `notifications/${id}`, { query: { all: true } });
+  else await request("DELETE", notificationPath(id));
   byId("confirm").close();
-  toast(`Deleted ${toDelete}`);
+  toast(`${isSeries(toDelete) ? "Stopped" : "Deleted"} ${id}`);
 });

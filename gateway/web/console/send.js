@@ -22,7 +22,7 @@ export function openSend(like = { subscriber: currentRoute().subscriber }) {
   form.reset();
   alertExtras = extras;
   otherExtras = {};
-  if (like.topic && !like.publication) otherExtras.topic = like.topic;
+  if (like.topic) otherExtras.topic = like.topic;
   listed = Array.isArray(like.invalidate) && like.invalidate;
   byId("as-listed").hidden = byId("as-listed").disabled = !listed;
   if (listed) values.invalidate = "listed";
