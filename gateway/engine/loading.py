@@ -46,7 +46,8 @@ class Loader:
         if self._unread:
             for n in list(self._table.live([next(reversed(self._unread))])):
                 if n.subscriber not in self._loaded:
-                    self._read[n.subscriber].append(n)
+                    (own := self._read[n.subscriber]).append(n)
+                    n.subscriber = own[0].subscriber  # One string, however many notifications.
             self._unread.popitem()
             return
         room = _STEP
