@@ -1,6 +1,6 @@
 """One message to many open streams, beside ntfy.
 
-ntfy forwards a message before it stores it. The gateway stores a notification for each subscriber first.
+ntfy forwards a message before it stores it. The gateway first syncs the message and its recipients' IDs.
 """
 
 import json

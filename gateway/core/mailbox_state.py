@@ -79,6 +79,10 @@ class MailboxState(Struct, gc=False):
         """Perhaps too early. It sorts by time, no other mailbox has the same, and `due_at` reads it."""
         return self._deadlines[0] if self.live else None
 
+    def has_due(self, now: int) -> bool:
+        """Perhaps wrongly, since a deadline that no longer applies counts too."""
+        return self._deadlines[0] >> _TIME_SHIFT <= now if self._deadlines else False
+
     def _pop_due(self, now: int) -> tuple[int, int, Notification] | None:
         """Take the first deadline up to `now` that still applies: its time, its kind and whose it is."""
         deadlines = self._deadlines

@@ -54,7 +54,7 @@ class Queue:
 
     def open(self, subscriber: str, now: int, changes: Changes) -> Mailbox:
         mailbox = self._mailbox(subscriber)
-        if subscriber not in self._set_aside:
+        if mailbox.has_due(now) and subscriber not in self._set_aside:
             mailbox.advance(now, changes)
         return mailbox
 
@@ -136,7 +136,7 @@ class Queue:
         for mailbox in self._opened.values():
             if mailbox.delivery is None and mailbox.live and (route := self._route(mailbox.subscriber)):
                 mailbox.attach(route.bearer, changes, route)
-            if mailbox.delivery and ((deadline := mailbox.next_deadline()) is None or due_at(deadline) > now):
+            if mailbox.delivery and not (mailbox.live and mailbox.has_due(now)):
                 mailbox.dispatch(now, changes)
             self._file(mailbox)
         self._opened.clear()

@@ -79,7 +79,7 @@ class Batcher:
         self._applying: Job | None = None
         self._sizes: list[int] = []  # Of the next batches, last first, while a failure is being isolated.
         self._is_running = self._is_stopped = self._must_commit = False
-        self._is_collecting = self._is_wanted = self._is_dirty = False
+        self._is_collecting = self._is_wanted = self._is_dirty = self._is_awaited = False
         self._soon: interfaces.IDelayedCall | None = None
         self._commit_timer: interfaces.IDelayedCall | None = None
         self._commit_by = 0.0  # When what has waited longest for a commit must have it, if anything waits.
@@ -99,6 +99,7 @@ class Batcher:
 
     def stop(self) -> None:
         self._pass_barrier()
+        self._is_awaited = True
         self._run_batch(must_commit=True)
         self._is_stopped = True
         self._alarm.set(None)
@@ -113,7 +114,7 @@ class Batcher:
     @property
     def is_alone(self) -> bool:
         """Whether the job that is being applied is all that there is to do."""
-        return len(self._applied) == 1 and not (self._queued or self._must_commit)
+        return len(self._applied) == 1 and not (self._queued or self._is_awaited)
 
     def run(
         self,
@@ -265,8 +266,10 @@ class Batcher:
         self._wake() if self._is_running else self._run_batch()
 
     def _pass_barrier(self) -> None:
+        self._is_awaited = True
         while self.barrier and self.barrier.is_queued and not self.failure:
             self._run_batch(must_commit=True)
+        self._is_awaited = False
 
     def _run_batch(self, must_commit: bool = False) -> None:
         if self._soon:

@@ -7,6 +7,8 @@ overdue, until it has made up the occurrence that it missed.
 
 from collections.abc import Iterable, Mapping
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
 from gateway.core.notification import Content
 from gateway.core.publication import Place
@@ -17,6 +19,8 @@ from gateway.store.store import Store
 PUBLICATIONS = "publications"  # What any job on topics or series needs to itself.
 
 _FORGOTTEN = 1000  # Versions in one transaction.
+
+_key, _key_and_content = attrgetter("key"), attrgetter("key", "content")
 
 
 class LatestVersions:
@@ -38,20 +42,21 @@ class LatestVersions:
             )
         if not self._publications.may_be_active(tx.now):
             return
-        entered = [(n.key, n) for kind, _, n in tx.log[start:] if kind == "queued" and n.key]
-        if active := entered and self._publications.active_topics({key for key, _ in entered}, tx.now):
+        entered = [n for kind, _, n in tx.log[start:] if kind == "queued" and n.key]
+        if active := entered and self._publications.active_topics(set(map(_key, entered)), tx.now):
             self._versions.put(
                 {
                     (key, n.subscriber): Place.on_time(n)
-                    for key, n in entered
+                    for (key, content), alike in groupby(entered, _key_and_content)
                     # One topic's publications are sent in order.
-                    if key in active and not (n.content.publication and active[key] == {_topic_of(n.content)})
+                    if key in active and not (content.publication and active[key] == {_topic_of(content)})
+                    for n in alike
                 }
             )
 
     def of(self, tx: Transaction, key: str | None, subscribers: Iterable[str]) -> Mapping[str, Place]:
         self.note(tx)  # Opening a mailbox can release what was scheduled there.
-        return self._versions.of(key, subscribers) if key else {}
+        return self._versions.of(key, subscribers) if key and not self._versions.is_empty() else {}
 
     def forget(self, key: str, tx: Transaction) -> None:
         if (
