@@ -1,31 +1,46 @@
-"""One message to many open streams, beside ntfy.
+"""One message to many open streams, beside ntfy, and the CPU for each recipient, beside version 0.1.0.
 
-ntfy forwards a message before it stores it. The gateway first syncs the message and its recipients' IDs.
+ntfy forwards a message before it stores it. The gateway first syncs the message and its recipients' IDs, and
+makes their copies afterwards. Any request has it make those at once, so the streams are also timed with one.
 """
 
 import json
 import resource
 import select
-import socket
 import statistics
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import urllib3
 
-from benchmarks.harness import Server, compare, gateway, scratch, send_all
+from benchmarks.harness import Server, compare, gateway, release, scratch, send_all
 from benchmarks.submissions import ntfy
 from gateway.client import Client
 
-ROUNDS, MESSAGES = 3, 7
+ROUNDS, MESSAGES, RECIPIENTS = 3, 7, 20_000
+
+_PUBLICATIONS = {
+    "a title": {"alert": {"title": "ACME 42.10"}},
+    "one URL again": {"alert": {"title": "ACME 42.10"}, "url": "http://127.0.0.1:8000/quote.hdml"},
+    "3 KiB": {"alert": {"title": "ACME 42.10", "body": "x" * 3072}},
+}
 
 
-def _streams(server: Server, requests: list[str], publish: Callable[[str], object]) -> tuple[float, float]:
-    """The median milliseconds until every stream has a message, and the KiB of memory for each stream."""
+class _Streams(NamedTuple):
+    time: float  # The median milliseconds until every stream has a message.
+    busy_time: float  # The same, with another request after each read.
+    memory: float  # KiB for each stream.
+    cpu: float  # Microseconds for each stream and message, until all is stored.
+
+
+def _streams(server: Server, requests: list[str], publish: Callable[[str], object], other: str) -> _Streams:
     before, peers, poller = server.resident_bytes(), {}, select.epoll()
     for first in range(0, len(requests), 200):
-        wave = [socket.create_connection(("127.0.0.1", server.port)) for _ in requests[first : first + 200]]
+        wave = [server.connect() for _ in requests[first : first + 200]]
         for peer, request in zip(wave, requests[first:], strict=False):
             peer.sendall(f"GET {request} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
         for peer in wave:
@@ -33,18 +48,32 @@ def _streams(server: Server, requests: list[str], publish: Callable[[str], objec
                 sys.exit("a stream was refused")
             peers[peer.fileno()] = peer
             poller.register(peer, select.EPOLLIN)
-    memory, times = (server.resident_bytes() - before) / len(peers) / 1024, []
-    for n in range(MESSAGES):
-        time.sleep(0.2)
-        title, reached, started = f"message-{n}", set[int](), time.perf_counter()
+    memory, bystander = (server.resident_bytes() - before) / len(peers) / 1024, server.connect()
+
+    def time_one(title: str, *, is_busy: bool) -> float:
+        reached, is_asking, started = set[int](), False, time.perf_counter()
         publish(title)
         while len(reached) < len(peers):
-            ready = poller.poll(30) or sys.exit("some streams never got it")
-            reached.update(number for number, _ in ready if title.encode() in peers[number].recv(65536))
-        times.append((time.perf_counter() - started) * 1000)
-    for peer in peers.values():
+            for number, _ in poller.poll(30) or sys.exit("some streams never got it"):
+                if number == bystander.fileno():
+                    is_asking = not bystander.recv(65536)
+                elif title.encode() in peers[number].recv(65536):
+                    reached.add(number)
+            if is_busy and not is_asking:
+                bystander.sendall(f"GET {other} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
+                is_asking = True
+        elapsed = (time.perf_counter() - started) * 1000
+        time.sleep(0.4)  # For the copies to be made.
+        return elapsed
+
+    poller.register(bystander, select.EPOLLIN)
+    cpu = server.cpu_seconds()
+    quiet = statistics.median(time_one(f"message-{n}", is_busy=False) for n in range(MESSAGES))
+    cpu = (server.cpu_seconds() - cpu) / MESSAGES / len(peers) * 1e6
+    busy = statistics.median(time_one(f"another-{n}", is_busy=True) for n in range(MESSAGES))
+    for peer in bystander, *peers.values():
         peer.close()
-    return statistics.median(times), memory
+    return _Streams(quiet, busy, memory, cpu)
 
 
 def subscribe(server: Server, count: int) -> None:
@@ -52,33 +81,60 @@ def subscribe(server: Server, count: int) -> None:
     send_all(server, [("PUT", f"/v1/subscribers/s{n}/topics/fan", b"") for n in range(count)])
 
 
-def _ours(count: int) -> tuple[float, float]:
-    with scratch() as folder, gateway(folder) as server, Client(server.url) as client:
+def _ours(count: int, source: Path | None = None) -> _Streams:
+    with scratch() as folder, gateway(folder, source=source) as server, Client(server.url) as client:
         subscribe(server, count)
         _, tokens = send_all(server, [("POST", f"/v1/subscribers/s{n}/tokens", b"") for n in range(count)])
         requests = [f"/v1/inbox/events?access_token={json.loads(each)['token']}" for each in tokens]
-        return _streams(server, requests, lambda title: client.publish("fan", alert=title))
+        return _streams(server, requests, lambda title: client.publish("fan", alert=title), "/v1/info")
 
 
-def _theirs(count: int) -> tuple[float, float]:
+def _theirs(count: int) -> _Streams:
     with scratch() as folder, ntfy(folder) as server:
-        return _streams(
-            server, ["/fan/sse"] * count, lambda text: urllib3.request("POST", f"{server.url}/fan", body=text)
-        )
+        publish = partial(urllib3.request, "POST", f"{server.url}/fan")
+        return _streams(server, ["/fan/sse"] * count, lambda text: publish(body=text), "/v1/health")
+
+
+def _stored(source: Path | None) -> dict[str, float]:
+    """Microseconds of CPU for each recipient, with no stream open."""
+    costs = {}
+    with scratch() as folder, gateway(folder, source=source) as server:
+        subscribe(server, RECIPIENTS)
+        for name, message in _PUBLICATIONS.items():
+            cpu = server.cpu_seconds()
+            for _ in range(3):
+                send_all(server, [("POST", "/v1/topics/fan/notifications", json.dumps(message).encode())])
+                while urllib3.request("GET", f"{server.url}/v1/publications?state=sending").json()[
+                    "publications"
+                ]:
+                    time.sleep(0.2)
+            costs[name] = (server.cpu_seconds() - cpu) / 3 / RECIPIENTS * 1e6
+    return costs
 
 
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    for count in (
-        1000,
-        9000,
-    ):  # A gateway gives HTTP half of its open files, of which 20,000 is a common limit.
-        runs = [(_ours(count), _theirs(count)) for _ in range(ROUNDS)]
+    # A gateway gives HTTP half of its open files, of which 20,000 is a common limit.
+    for count in 1000, 9000:
+        ours, theirs = zip(*((_ours(count), _theirs(count)) for _ in range(ROUNDS)), strict=True)
         for field, name, unit in (
-            (0, f"one message to {count:,} streams", "ms"),
-            (1, "  memory for each", "KiB"),
+            ("time", f"one message to {count:,} streams", "ms"),
+            ("busy_time", "  among other requests", "ms"),
+            ("memory", "  memory for each", "KiB"),
         ):
-            compare(name, *([run[side][field] for run in runs] for side in (0, 1)), unit, "ntfy")
+            compare(name, *([getattr(each, field) for each in side] for side in (ours, theirs)), unit, "ntfy")
+    with release() as source:
+        compare(
+            "  CPU for each",
+            [statistics.median(each.cpu for each in ours)],
+            [_ours(count, source).cpu],
+            "µs",
+            "0.1.0",
+        )
+        now, then = zip(*((_stored(None), _stored(source)) for _ in range(ROUNDS)), strict=True)
+    for name in _PUBLICATIONS:
+        figures = ([costs[name] for costs in side] for side in (now, then))
+        compare(f"CPU for each of {RECIPIENTS:,} recipients, {name}", *figures, "µs", "0.1.0")
 
 
 if __name__ == "__main__":

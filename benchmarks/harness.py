@@ -1,5 +1,6 @@
 """Starting servers, loading them, and printing ratios. All traffic goes to 127.0.0.1."""
 
+import compileall
 import os
 import re
 import shutil
@@ -20,6 +21,7 @@ from tests.support import postgres
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
 CONNECTIONS = 64
+RELEASE = "f994a2f"
 
 Request = tuple[str, str, bytes] | tuple[str, str, bytes, bytes]  # Method, path, body, and any header lines.
 
@@ -34,6 +36,9 @@ class Server(NamedTuple):
     @property
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}"
+
+    def connect(self) -> socket.socket:
+        return socket.create_connection(("127.0.0.1", self.port))
 
     def cpu_seconds(self) -> float:
         stats = [Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in self.pids]
@@ -103,9 +108,22 @@ def process(
 
 
 @contextmanager
-def gateway(folder: Path, *options: object) -> Iterator[Server]:
-    port = free_port()
-    with process([SCRIPTS / "wapgate", "serve", "--port", port, *options], folder, port) as running:
+def release() -> Iterator[Path]:
+    """The source of version 0.1.0, from this clone's history, to put on a command's PYTHONPATH."""
+    with scratch() as folder:
+        git = [program("git"), "-C", Path(__file__).parent.parent]
+        archive = subprocess.run([*git, "archive", RELEASE], stdout=subprocess.PIPE, check=False)
+        if archive.returncode:
+            sys.exit(f"this benchmark needs a clone that has the commit {RELEASE}")
+        subprocess.run([program("tar"), "-x", "-C", folder], input=archive.stdout, check=True)
+        compileall.compile_dir(folder, quiet=2)  # As an install does.
+        yield folder
+
+
+@contextmanager
+def gateway(folder: Path, *options: object, source: Path | None = None) -> Iterator[Server]:
+    port, start = free_port(), [program("env"), f"PYTHONPATH={source}"] if source else []
+    with process([*start, SCRIPTS / "wapgate", "serve", "--port", port, *options], folder, port) as running:
         with Client(f"127.0.0.1:{port}", timeout=120) as client:
             client.info()
         yield Server([running.pid], port)
@@ -160,7 +178,7 @@ def send_all(server: Server, requests: Sequence[Request]) -> tuple[float, list[b
         % (method.encode(), path.encode(), len(body), b"".join(headers), body)
         for method, path, body, *headers in requests
     ]
-    peers = [socket.create_connection(("127.0.0.1", server.port)) for _ in range(CONNECTIONS)]
+    peers = [server.connect() for _ in range(CONNECTIONS)]
     for peer in peers:  # Accepting a connection is not what is being timed.
         peer.sendall(b"GET /healthz HTTP/1.1\r\n\r\n")
         _read_answer(peer)

@@ -6,9 +6,11 @@ drawn at random from the whole queue. `python -m benchmarks.scale N` puts N in e
 
 import itertools
 import random
+import statistics
 import sys
 import time
 from collections import defaultdict
+from pathlib import Path
 
 import msgspec
 import urllib3
@@ -141,9 +143,33 @@ def main(per_mailbox: int = 10) -> None:
             "MiB",
             "1 KiB each",
         )
-        started = time.perf_counter()
-        with gateway(other, "--clock=manual"):
-            print(f"restart with 1,000,000 pending: {time.perf_counter() - started:.1f} s")
+        _compare_starts(other)
+
+
+def _start(folder: Path) -> tuple[float, float]:
+    """The seconds until a submission has been accepted, and until a list of everyone's has been given."""
+    started = time.perf_counter()
+    with gateway(folder, "--clock=manual") as server, Client(server.url, timeout=120) as client:
+        client.send("s1", alert="hi", ttl=1)
+        serving = time.perf_counter() - started
+        next(client.notifications(page=1))
+        return serving, time.perf_counter() - started
+
+
+def _compare_starts(full: Path) -> None:
+    def beside_empty(measure: str) -> list[float]:
+        with scratch() as empty:
+            ours, theirs = zip(*((_start(full), _start(empty)) for _ in range(3)), strict=True)
+        compare(measure, *([serving * 1000 for serving, _ in each] for each in (ours, theirs)), "ms", "empty")
+        return [loaded for _, loaded in ours]
+
+    loaded = beside_empty("start, until it serves, 1,000,000 pending")
+    print(f"  until all of them are in memory: {statistics.median(loaded):.1f} s")
+    with gateway(full, "--clock=manual") as server, Client(server.url, timeout=120) as client:
+        client.advance(_LONG + _HOUR)
+        if any(client.notifications(state="pending")):
+            sys.exit("some are still pending")
+    beside_empty("start, until it serves, 1,000,000 finished")
 
 
 if __name__ == "__main__":
