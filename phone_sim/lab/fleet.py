@@ -62,6 +62,7 @@ class _Member(Handset):
     """It counts its events as they are announced, since building them for a listener costs far more."""
 
     tally: _Tally
+    follows_radio = True
     _counted_as: object = None
 
     def announce(self, event: str, **fields: Any) -> None:
