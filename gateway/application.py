@@ -69,6 +69,7 @@ class Application:
         rule: AllowRule,
         *,
         manual_clock: bool,
+        clock: Clock | None = None,
         clock_start: int | None = None,
         host_name: str = "localhost",
         needs_tokens: bool = False,
@@ -76,7 +77,7 @@ class Application:
         push_services: "PushServices | None" = None,
     ) -> None:
         self.settings, self.store, subscribers = settings, store, store.subscribers
-        self.clock = clock = Clock(reactor)
+        self.clock = clock = clock or Clock(reactor)
         if manual_clock:
             clock.hold(store.manual_time or clock_start or clock.now())
         self.ids = ids = store.ids

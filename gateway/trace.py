@@ -53,9 +53,17 @@ class Trace:
         if self.recorder:
             self.recorder.happened(event, fields)
         if self.listeners:
-            time = times.to_text(self._clock.now() if at is None else at)
+            self.tell(
+                {"time": times.to_text(self._clock.now() if at is None else at), "event": event, **fields}
+            )
+
+    def tell(self, event: Event) -> None:
+        """Give the listeners an event that the recorder knows of already. Each may keep or change its own."""
+        if len(self.listeners) == 1:
+            self.listeners[0](event)
+        else:
             for listener in tuple(self.listeners):
-                listener({"time": time, "event": event, **fields})
+                listener(event.copy())
 
     def on_air(
         self,
@@ -82,15 +90,18 @@ class Trace:
         if self.capture:
             self.capture(record(self._clock.now()))
         if self.listeners:
-            self.emit(
-                "air",
-                subscriber=subscriber,
-                id=id,
-                bearer=bearer,
-                direction=direction,
-                resent=resent,
-                delay=delay,
-                in_session=in_session,
-                size=len(payload),
-                hex=payload.hex(),
+            self.tell(
+                {
+                    "time": times.to_text(self._clock.now()),
+                    "event": "air",
+                    "subscriber": subscriber,
+                    "id": id,
+                    "bearer": bearer,
+                    "direction": direction,
+                    "resent": resent,
+                    "delay": delay,
+                    "in_session": in_session,
+                    "size": len(payload),
+                    "hex": payload.hex(),
+                }
             )

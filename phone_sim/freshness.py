@@ -4,6 +4,7 @@ The clock may be a manual one, so an origin's dates are compared only with each 
 """
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from gateway.common.times import DAY, END_OF_TIME, SECOND
@@ -64,13 +65,18 @@ def conditions(headers: Headers) -> Headers:
 
 
 def _of_hdml(content_type: str, headers: Headers, body: bytes, now: int) -> Freshness:
-    # Commands that only list the inbox import this module, and should not pay for the parser.
-    from phone_sim.hdml.parser import declared_ttl
-
-    ttl = declared_ttl(body, content_type)
+    ttl = _declared_ttl(body, content_type)
     if ttl is None:
         return Freshness(min(now + DEFAULT_LIFETIME, END_OF_TIME), "no-store" not in _directives(headers))
     return Freshness(min(now + ttl * SECOND, END_OF_TIME), ttl > 0)
+
+
+@lru_cache(maxsize=16)  # Many phones of a fleet or a scenario are sent the same deck.
+def _declared_ttl(body: bytes, content_type: str) -> int | None:
+    # Commands that only list the inbox import this module, and should not pay for the parser.
+    from phone_sim.hdml.parser import declared_ttl
+
+    return declared_ttl(body, content_type)
 
 
 def _directives(headers: Headers, name: str = "cache-control") -> dict[str, str]:

@@ -18,6 +18,7 @@ from phone_sim.errors import PhoneError
 _GRACE = 1.0  # Real seconds to wait for a lull in new notifications, which may never come.
 _TIMEOUT = MINUTE  # With an impaired network, by the gateway's clock.
 _TIMEOUT_IN_A_CALL = 30 * MINUTE
+_SYNC_FRAMES = air.Sync, air.Synced
 
 T = TypeVar("T")
 
@@ -45,8 +46,8 @@ class LinkedPhone(Protocol):
 class Link(protocol.Protocol):
     transport: Any
 
-    def __init__(self, source: TimeSource) -> None:
-        self.clock = Clock(source)
+    def __init__(self, source: TimeSource, clock: Clock | None = None) -> None:
+        self.clock = clock or Clock(source)
         self.welcome: air.Welcome | None = None  # While connected.
         self.lost: Callable[[PhoneError | None], None] = lambda _: None  # An error rules out reconnecting.
         self._source = source
@@ -71,7 +72,7 @@ class Link(protocol.Protocol):
     def send(self, frame: air.Frame) -> None:
         if self.welcome is None:
             return
-        self._frames_sent += not isinstance(frame, air.Sync | air.Synced)
+        self._frames_sent += not isinstance(frame, _SYNC_FRAMES)
         if self._held is None:
             self.transport.write(air.encode(frame))
         else:
@@ -168,10 +169,15 @@ class Link(protocol.Protocol):
             self.lost(self._fatal)
 
     def dataReceived(self, data: bytes) -> None:
-        self._held, active, answered = [], dict[LinkedPhone, None](), []
+        active: dict[LinkedPhone, None]
+        self._held, active, answered = [], {}, []
         try:
             for frame in self._reader.feed(data):
                 match frame:
+                    case air.AboutPhone():
+                        if station := self._stations.get(frame.phone):
+                            active[station] = None
+                            station.receive(frame)
                     case air.Welcome():
                         self._welcomed(frame)
                     case air.Time(now):
@@ -182,9 +188,6 @@ class Link(protocol.Protocol):
                         answered.append((self._syncs.popleft(), frame))
                     case air.Synced():
                         raise WireError("air link", "an answer to no sync frame")
-                    case _ if station := self._stations.get(frame.phone):
-                        active[station] = None
-                        station.receive(frame)
             for station in active:
                 station.flush()
         except (WireError, PhoneError) as error:

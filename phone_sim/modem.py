@@ -9,7 +9,7 @@ Being out of reach is an ordinary state: the phone attaches again whenever the l
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol
 
 from twisted.internet.defer import Deferred, fail, succeed
 from twisted.python.failure import Failure
@@ -18,12 +18,10 @@ from gateway.common.times import SECOND
 from gateway.core.notification import Network
 from gateway.wire import air, sms
 from gateway.wire.errors import WireError
-from gateway.wire.wap import sia, wsp
+from gateway.wire.wap import session, sia, wsp
+from gateway.wire.wap.session import ClientSession, Effect
 from phone_sim.errors import PhoneError
 from phone_sim.link import Link
-
-if TYPE_CHECKING:
-    from gateway.wire.wap.session import ClientSession, Effect
 
 State = Literal["off", "searching", "idle", "dialling", "connecting", "online"]
 
@@ -87,7 +85,8 @@ class Modem:
             return fail(
                 PhoneError(self.refusal or ("the radio is off" if self.state == "off" else "no signal"))
             )
-        self._awaiting_session.append(opened := Deferred[None]())
+        opened: Deferred[None] = Deferred()
+        self._awaiting_session.append(opened)
         if self.state == "idle" and self._network == "circuit":
             self._become("dialling")
             self._link.send(air.Dial(self._number))
@@ -98,10 +97,10 @@ class Modem:
     def hang_up(self) -> None:
         """A packet phone has no call to end."""
         if self._network == "circuit" and self.state in ("dialling", "connecting", "online"):
-            session, self._session = self._session, None
-            if session:
-                for effect in session.disconnect(self._link.clock.steady.now()):
-                    self._transmit(effect)
+            ending, self._session = self._session, None
+            for effect in ending.disconnect(self._link.clock.steady.now()) if ending else ():
+                if isinstance(effect, session.Send):
+                    self._transmit(effect.datagram)
             self._link.send(air.HangUp(self._number))
             self._drop_session("idle", "hung up")
 
@@ -136,6 +135,12 @@ class Modem:
 
     def receive(self, frame: air.PhoneFrame) -> None:
         match frame:
+            case air.Datagram() if frame.port == air.SESSION_PORT:
+                self._note("down", self._network, frame.payload, in_session=True)
+                if self._session:
+                    self._do(self._session.receive(frame.payload, self._link.clock.steady.now()), frame)
+            case air.Sms() | air.Datagram():
+                self._connectionless(frame)
             case air.Attached():
                 self._become("idle")
                 if self._network == "packet":
@@ -155,12 +160,6 @@ class Modem:
                 self._drop_session("idle", reason)
             case air.HangUp(reason=reason) if self.state in ("connecting", "online"):
                 self._drop_session("idle", f"the gateway hung up: {reason}")
-            case air.Datagram(port=air.SESSION_PORT):
-                self._note("down", self._network, frame.payload, in_session=True)
-                if self._session:
-                    self._do(self._session.receive(frame.payload, self._link.clock.steady.now()), frame)
-            case air.Sms() | air.Datagram():
-                self._connectionless(frame)
 
     def _connectionless(self, frame: air.Sms | air.Datagram) -> None:
         try:
@@ -187,8 +186,6 @@ class Modem:
             )  # The gateway asks again.
 
     def _connect(self) -> None:
-        from gateway.wire.wap.session import ClientSession  # A circuit phone often never needs it.
-
         self._session = self._session or ClientSession(self._headers)
         self._become("connecting")
         self._do(self._session.connect(self._link.clock.steady.now()))
@@ -200,13 +197,12 @@ class Modem:
             self._connect()
 
     def _do(self, effects: list[Effect], frame: air.Datagram | None = None) -> None:
-        from gateway.wire.wap import session
-
         # Those who wait are resumed last: they may hang up, and the acknowledgements must leave first.
         resume: list[tuple[Deferred[Any], object]] = []
         for effect in effects:
-            self._transmit(effect)
             match effect:
+                case session.Send():
+                    self._transmit(effect.datagram)
                 case session.Opened():
                     self._become("online")
                     resume += [(each, None) for each in self._awaiting_session]
@@ -227,20 +223,17 @@ class Modem:
                 waiter.callback(result)
 
     def _closed(self, reason: str) -> None:
-        session = self._session
+        closed = self._session
         if self._network == "circuit":
             self._link.send(air.HangUp(self._number))
         self._drop_session("idle", f"the session closed: {reason}")
         if self._network == "packet" and self.state == "idle":
-            self._session = session  # The gateway's end remembers its transaction numbers.
+            self._session = closed  # The gateway's end remembers its transaction numbers.
             self._alarm.set(self._link.clock.steady.now() + _RECONNECT_AFTER)
 
-    def _transmit(self, effect: Effect) -> None:
-        from gateway.wire.wap.session import Send
-
-        if isinstance(effect, Send):
-            self._note("up", self._network, effect.datagram, in_session=True)
-            self._link.send(air.Datagram(self._number, air.SESSION_PORT, effect.datagram))
+    def _transmit(self, datagram: bytes) -> None:
+        self._note("up", self._network, datagram, in_session=True)
+        self._link.send(air.Datagram(self._number, air.SESSION_PORT, datagram))
 
     def _drop_session(self, state: State, reason: str) -> None:
         waiting: list[Deferred[Any]] = [*self._awaiting_session, *self._requests]

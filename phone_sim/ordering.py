@@ -26,6 +26,8 @@ class Assembler:
     _unfinished: OrderedDict[tuple[str, int], dict[int, wsp.Push]] = attrs.Factory(OrderedDict)
 
     def add(self, label: Label, push: wsp.Push) -> list[wsp.Push] | None:
+        if label.parts == 1:
+            return [push]
         # Each try at a pull may have fetched something else. Each try at a push says the same.
         name = label.id, label.attempt if push.confirmed else 0
         parts = self._unfinished.setdefault(name, {})

@@ -93,8 +93,16 @@ def instant(moment: datetime, zone: tzinfo | None, field: str) -> int:
 @lru_cache(maxsize=8)  # Events come in bursts that share their instant.
 def to_text(at: int) -> str:
     """RFC 3339, with a fraction only when there is one."""
-    precision = "milliseconds" if at % SECOND else "seconds"
-    return to_datetime(at).isoformat(timespec=precision).replace("+00:00", "Z")
+    minute, rest = divmod(at, MINUTE)
+    second, fraction = divmod(rest, SECOND)
+    head = _minute_text(minute)
+    return f"{head}{second:02}.{fraction:03}Z" if fraction else f"{head}{second:02}Z"
+
+
+@lru_cache(maxsize=8)
+def _minute_text(minute: int) -> str:
+    """Up to the colon before the seconds."""
+    return (_EPOCH + timedelta(0, 60 * minute)).isoformat().removesuffix("00+00:00")
 
 
 def duration(value: float | str | timedelta, field: str) -> int:

@@ -8,7 +8,7 @@ from gateway.common.times import SECOND, to_text
 from gateway.core.changes import ChangeKind, Changes
 from gateway.core.ids import Ids
 from gateway.core.notification import Notification
-from gateway.trace import Trace
+from gateway.trace import Event, Trace
 
 
 @attrs.define
@@ -35,19 +35,27 @@ class Statistics:
                     self._emit(kind, at, n)
 
     def _emit(self, kind: ChangeKind, at: int, n: Notification) -> None:
-        event: str = kind
-        details: dict[str, object] = {}
+        content = n.content
+        event: Event = {
+            "time": to_text(at),
+            "event": kind,
+            "subscriber": n.subscriber,
+            "id": self._ids.of(n.number),
+            "service": n.service,
+            "url": content.url,
+        }
         if kind == "finished":
-            event, details = n.state, {"reason": n.reason}
+            event["event"], event["reason"] = n.state, n.reason
         elif kind == "accepted":
-            alert = n.content.alert
-            details = {"channel": n.content.channel, "title": alert and alert.title, "ttl": n.ttl / SECOND}
-            details |= {"urgency": alert and alert.urgency, "invalidate": n.content.invalidate}
+            alert = content.alert
+            event["channel"], event["title"], event["ttl"] = (
+                content.channel,
+                alert and alert.title,
+                n.ttl / SECOND,
+            )
+            event["urgency"], event["invalidate"] = alert and alert.urgency, content.invalidate
         elif kind == "attempted":
-            details = {"attempt": n.attempts}
-        if kind in ("accepted", "moved") and n.send_at is not None:
-            details["send_at"] = to_text(n.send_at)
-        id = self._ids.of(n.number)
-        self._trace.emit(
-            event, at, subscriber=n.subscriber, id=id, service=n.service, url=n.content.url, **details
-        )
+            event["attempt"] = n.attempts
+        if n.send_at is not None and kind in ("accepted", "moved"):
+            event["send_at"] = to_text(n.send_at)
+        self._trace.tell(event)

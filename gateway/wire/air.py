@@ -5,6 +5,7 @@ name. The framing is ours. What `Sms` and `Datagram` carry is real, and since th
 neither order nor acknowledge a push, a `Label` travels beside them.
 """
 
+import struct
 from collections.abc import Iterator
 
 import msgspec
@@ -76,72 +77,69 @@ class Synced(_Frame, frozen=True):
     due: int | None = None  # If so, when a message next lands or is repeated in a session.
 
 
-# About one phone. The phones' side numbers them.
+# About one phone.
 
 
-class Attach(_Frame, frozen=True):
-    phone: int
+class AboutPhone(_Frame, frozen=True):
+    phone: int  # The phones' side numbers them.
+
+
+class Attach(AboutPhone, frozen=True):
     subscriber: str
     network: Network
     token: str | None = None
 
 
-class Attached(_Frame, frozen=True):
-    phone: int
+class Attached(AboutPhone, frozen=True):
+    pass
 
 
-class Detach(_Frame, frozen=True):
+class Detach(AboutPhone, frozen=True):
     """From the phone, switching off. From the gateway, a refusal or a displacement."""
 
-    phone: int
     reason: str = ""
 
 
-class NoSignal(_Frame, frozen=True):
+class NoSignal(AboutPhone, frozen=True):
     """The phone is in a coverage gap. `Attached` follows when that ends."""
 
-    phone: int
+
+class Dial(AboutPhone, frozen=True):
+    pass
 
 
-class Dial(_Frame, frozen=True):
-    phone: int
+class Answer(AboutPhone, frozen=True):
+    pass
 
 
-class Answer(_Frame, frozen=True):
-    phone: int
-
-
-class HangUp(_Frame, frozen=True):
-    phone: int
+class HangUp(AboutPhone, frozen=True):
     reason: str = ""
 
 
-class Sms(_Frame, frozen=True):
-    phone: int
+class Sms(AboutPhone, frozen=True):
     tpdu: bytes
     label: Label | None = None
 
 
-class Datagram(_Frame, frozen=True):
+class Datagram(AboutPhone, frozen=True):
     """`port` is the push port or the session port. Content was fetched after sequence number `as_of`."""
 
-    phone: int
     port: int
     payload: bytes
     label: Label | None = None
     as_of: int = 0
 
 
-class Ack(_Frame, frozen=True):
+class Ack(AboutPhone, frozen=True):
     """The phone has stored this push. In a session, WTP's own acknowledgement says that."""
 
-    phone: int
     id: str
 
 
 PhoneFrame = Attach | Attached | Detach | NoSignal | Dial | Answer | HangUp | Sms | Datagram | Ack
 Frame = Welcome | Time | Sync | Synced | PhoneFrame
 
+_read_length = struct.Struct("!I").unpack_from
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(Frame).decode
 
@@ -157,12 +155,13 @@ class FrameReader:
 
     def feed(self, data: bytes) -> Iterator[Frame]:
         data, start = self._rest + data, 0
-        while len(data) - start >= 4:
-            length = int.from_bytes(data[start : start + 4])
+        size = len(data)
+        while size - start >= 4:
+            [length] = _read_length(data, start)
             if length > MAX_FRAME:
                 raise WireError("air link", f"a frame of {length} bytes is over the limit of {MAX_FRAME}")
             end = start + 4 + length
-            if end > len(data):
+            if end > size:
                 break
             try:
                 frame = _decode(data[start + 4 : end])

@@ -7,7 +7,7 @@ import time
 from functools import lru_cache
 from typing import Literal
 
-import attrs
+from msgspec import Struct, structs
 
 from gateway.common.times import DAY
 from gateway.wire.cursor import Cursor, Notes, count_bytes
@@ -40,8 +40,7 @@ _ALPHABET = (
 )
 
 
-@attrs.frozen
-class Tpdu:
+class Tpdu(Struct, frozen=True):
     """`address` is a DELIVER's sender or a SUBMIT's recipient: digits without a plus, or a name."""
 
     kind: Literal["deliver", "submit"]
@@ -50,8 +49,7 @@ class Tpdu:
     user_data: bytes
 
 
-@attrs.frozen
-class Segment:
+class Segment(Struct, frozen=True):
     """One message's user data. Without a concatenation element it is 1 of 1 and has no reference."""
 
     payload: bytes
@@ -62,8 +60,7 @@ class Segment:
     number: int = 1
 
 
-@attrs.frozen
-class Datagram:
+class Datagram(Struct, frozen=True):
     dst_port: int
     src_port: int
     payload: bytes
@@ -189,6 +186,7 @@ def is_eight_bit(dcs: int) -> bool:
     return dcs & 0xAC == _EIGHT_BIT or dcs & 0xF4 == 0xF4
 
 
+@lru_cache(maxsize=64)  # Most messages come from one sender.
 def _digits(packed: bytes) -> str:
     return packed.translate(_SWAP_NIBBLES).hex().rstrip("f").translate(str.maketrans("abcde", "*#abc"))
 
@@ -218,6 +216,19 @@ def _read_address(cursor: Cursor, role: str) -> str:
 
 
 def decode_user_data(data: bytes, notes: Notes = None) -> Segment:
+    if notes is None and data and data[0] < len(data):
+        # Every push of one segment has the same header.
+        end = 1 + data[0]
+        return structs.replace(_decode_header(data[:end]), payload=data[end:])
+    return _decode_user_data(data, notes)
+
+
+@lru_cache(maxsize=64)
+def _decode_header(header: bytes) -> Segment:
+    return _decode_user_data(header, None)
+
+
+def _decode_user_data(data: bytes, notes: Notes) -> Segment:
     cursor = Cursor(data, "SMS user data", notes)
     size = cursor.byte("the header length")
     header = cursor.window(size, "the header")
@@ -257,8 +268,11 @@ class Reassembler:
 
     def add(self, sender: str, user_data: bytes, now: int = 0) -> Datagram | None:
         segment = decode_user_data(user_data)
-        for old in [key for key, (at, _) in self._unfinished.items() if now - at > MAX_SILENCE]:
-            del self._unfinished[old]
+        if self._unfinished:
+            for old in [key for key, (at, _) in self._unfinished.items() if now - at > MAX_SILENCE]:
+                del self._unfinished[old]
+        elif segment.total == 1 and segment.dst_port is not None and segment.src_port is not None:
+            return Datagram(segment.dst_port, segment.src_port, segment.payload)
         key = (sender, segment.reference, segment.total)
         _, held = self._unfinished.pop(key, (now, {}))
         if held.get(segment.number, segment) != segment:

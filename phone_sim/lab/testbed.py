@@ -9,6 +9,7 @@ from twisted.python.failure import Failure
 
 from gateway.application import Application
 from gateway.common.allow import AllowRule
+from gateway.common.clock import Clock
 from gateway.common.times import MINUTE
 from gateway.config import Service, Settings
 from gateway.core.notification import Content, Network, Notification
@@ -46,11 +47,13 @@ class VirtualTestbed:
         serve: Serve = lambda request: deck(request.url, "page"),
         coalesce: bool = True,
         start: int = START,
+        clock: Callable[[VirtualReactor], Clock] = Clock,
     ) -> None:
-        self._coalesce = coalesce
+        self._coalesce, self._clock = coalesce, clock
         self.settings, self.serve, self._open_store = settings or Settings(), serve, open_store
         self.timeline = Timeline(start)
-        self.link = Link(VirtualReactor(self.timeline))
+        reactor = VirtualReactor(self.timeline)
+        self.link = Link(reactor, clock(reactor))
         self.start()
 
     @classmethod
@@ -69,6 +72,7 @@ class VirtualTestbed:
             self.settings,
             AllowRule(),
             manual_clock=False,
+            clock=self._clock(reactor),
             coalesce=self._coalesce,
         )
         self.gateway.start()

@@ -12,7 +12,10 @@ from typing import Any
 from msgspec import Struct
 from twisted.internet import protocol
 
+from gateway.common.clock import Clock
 from gateway.common.times import SECOND
+
+_LEAST_TO_TIDY = 256
 
 
 class Call(Struct, eq=False):
@@ -39,6 +42,7 @@ class Timeline:
         self._due: deque[Call] = deque()
         self._ahead: list[tuple[int, int, Call]] = []
         self._order = itertools.count()
+        self._tidy_from = _LEAST_TO_TIDY
 
     def at(self, when: int, function: Callable[..., object], *arguments: object) -> Call:
         return self.add(Call(when, None, function, arguments))
@@ -48,6 +52,9 @@ class Timeline:
             self._due.append(call)
         else:
             heapq.heappush(self._ahead, (call.when, next(self._order), call))
+            if len(self._ahead) > self._tidy_from:  # Calls that were cancelled may lie weeks ahead.
+                self._ahead[:] = sorted(entry for entry in self._ahead if entry[2].function)
+                self._tidy_from = 2 * len(self._ahead) + _LEAST_TO_TIDY
         return call
 
     def settle(self) -> None:
@@ -91,14 +98,36 @@ class VirtualReactor:
     """One process's timers: as much of `IReactorTime` as the gateway and the phones use."""
 
     def __init__(self, timeline: Timeline) -> None:
-        self._timeline = timeline
+        self.timeline = timeline
 
     def seconds(self) -> float:
-        return self._timeline.now / SECOND
+        return self.timeline.now / SECOND
 
     def callLater(self, delay: float, function: Callable[..., Any], /, *arguments: object) -> Call:
-        timeline = self._timeline
+        timeline = self.timeline
         return timeline.add(Call(timeline.now + round(delay * SECOND), self, function, arguments))
+
+
+class VirtualClock(Clock):
+    """A clock that reads the timeline's own milliseconds, and sleeps right up to its next alarm.
+
+    It cannot be held or set. A run asks the time some twenty times for each notification.
+    """
+
+    def __init__(self, reactor: VirtualReactor) -> None:
+        super().__init__(reactor)
+        self._timeline = reactor.timeline
+
+    def now(self) -> int:
+        return self._timeline.now
+
+    def hold(self, at: int) -> None:
+        raise TypeError("a virtual clock follows its timeline")
+
+    def _wake_at(self, at: int) -> None:
+        if self._timer:
+            self._timer.cancel()
+        self._timer_at, self._timer = at, self._timeline.add(Call(at, self._source, self._ring_due, ()))
 
 
 class VirtualConnection:
@@ -127,7 +156,7 @@ class _Transport:
 
     def write(self, data: bytes) -> None:
         if not self._written:
-            self._timeline.at(0, self._deliver)
+            self._timeline.add(Call(0, None, self._deliver, ()))
         self._written.append(data)
 
     def abortConnection(self) -> None:

@@ -171,7 +171,7 @@ class AirLink(protocol.Protocol):
 
     def _receive(self, frame: air.Frame) -> None:
         match frame:
-            case air.Ack() | air.Datagram() | air.Dial() | air.HangUp():
+            case air.Datagram() | air.Ack() | air.Dial() | air.HangUp():
                 self.needs_sync = True
                 if (phone := self._phones.get(frame.phone)) and phone.radio:
                     phone.radio.receive(frame)

@@ -62,7 +62,9 @@ class Radio(ABC):
     ) -> None:
         self.subscriber = subscriber
         self._context, self._phone, self._send = context, phone, send
-        self._serial = next(context.serials)
+        # At an address from an earlier run, Wireshark would take new transactions for repeats.
+        number = _FIRST_PHONE_HOST + (context.trace.captured_earlier + next(context.serials)) % 0xFE0000
+        self._host = inet_ntoa(number.to_bytes(4))
         self._push_ids = itertools.count()
         self._session: PacedSession | None = None
         self._line: Session | None = None  # The session that the phone is in. Each end may leave it first.
@@ -224,9 +226,6 @@ class Radio(ABC):
     def _record(self, frame: air.Datagram, direction: str, at: int) -> bytes:
         in_session = frame.port == air.SESSION_PORT
         gateway = GATEWAY_HOST, frame.port if in_session else sms.GATEWAY_PORT
-        # At an address from an earlier run, Wireshark would take new transactions for repeats.
-        number = _FIRST_PHONE_HOST + (self._context.trace.captured_earlier + self._serial) % 0xFE0000
-        host = inet_ntoa(number.to_bytes(4))
-        phone = host, _PHONE_SESSION_PORT if in_session else frame.port
+        phone = self._host, _PHONE_SESSION_PORT if in_session else frame.port
         src, dst = (gateway, phone) if direction == "down" else (phone, gateway)
         return pcap.udp_record(at, frame.payload, src=src, dst=dst)

@@ -53,7 +53,10 @@ _CODINGS = assigned.numbered("gzip compress deflate *")
 def header(headers: Headers, name: str) -> str | None:
     """The first value with this name, in any case."""
     name = name.lower()
-    return next((value for key, value in headers if key.lower() == name), None)
+    for key, value in headers:
+        if key.lower() == name:
+            return value
+    return None
 
 
 def is_essential(name: str) -> bool:

@@ -91,6 +91,8 @@ class Incoming:
         return had_gaps and self._first_gap > self.group_end
 
     def missing(self) -> tuple[int, ...]:
+        if self._first_gap >= self.group_end:
+            return ()
         return tuple(n for n in range(self._first_gap, self.group_end) if n not in self._payloads)
 
     def take_message(self) -> bytes | None:

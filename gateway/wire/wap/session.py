@@ -16,8 +16,7 @@ from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Iterable
 
-import attrs
-from msgspec import structs
+from msgspec import Struct, structs
 
 from gateway.wire.errors import WireError
 from gateway.wire.wap import wsp, wtp
@@ -57,45 +56,38 @@ _REASONS = {
 }
 
 
-@attrs.frozen
-class Opened:
+class Opened(Struct, frozen=True):
     pass
 
 
-@attrs.frozen
-class Closed:
+class Closed(Struct, frozen=True):
     reason: str
 
 
-@attrs.frozen
-class Requested:
+class Requested(Struct, frozen=True):
     """The client asks. Answer with `ServerSession.reply`, quoting `transaction`."""
 
     transaction: int
     request: wsp.Get | wsp.Post
 
 
-@attrs.frozen
-class Confirmed:
+class Confirmed(Struct, frozen=True):
     tag: object
 
 
-@attrs.frozen
-class Failed:
+class Failed(Struct, frozen=True):
     """A push or a request was given up. The peer may have received it all the same."""
 
     tag: object
     reason: str
 
 
-@attrs.frozen
-class Replied:
+class Replied(Struct, frozen=True):
     tag: object
     reply: wsp.Reply
 
 
-@attrs.frozen
-class Pushed:
+class Pushed(Struct, frozen=True):
     push: wsp.Push
 
 

@@ -24,7 +24,7 @@ the user, so the user never hears of a transaction that it has aborted in answer
 from collections.abc import Callable, Iterable
 from typing import Literal
 
-import attrs
+from msgspec import Struct
 
 from gateway.wire.errors import WireError
 from gateway.wire.wap import wtp
@@ -35,8 +35,7 @@ from gateway.wire.wap.wtp import Abort, Ack, Nack, Packet
 _MAX_UNSEGMENTED = 65_507 - 4  # What UDP over IPv4 holds, less an Invoke's header.
 
 
-@attrs.frozen(kw_only=True)
-class Tuning:
+class Tuning(Struct, frozen=True, kw_only=True):
     """Sizes, limits and timers in milliseconds. The timers are WAP-224's for IP with user acknowledgement."""
 
     packet_size: int = 1400
@@ -86,8 +85,7 @@ class Transaction:
         self.can_segment = True  # As the Invoke declared.
 
 
-@attrs.frozen
-class Send:
+class Send(Struct, frozen=True):
     """A datagram for the peer. `tag` is that of the message which it carries or vouches for."""
 
     datagram: bytes
@@ -95,16 +93,14 @@ class Send:
     resent: bool = False
 
 
-@attrs.frozen
-class Invoked:
+class Invoked(Struct, frozen=True):
     """The peer's Invoke. Class 1 needs `acknowledge` and class 2 `respond`, unless they get `abort`."""
 
     transaction: Transaction
     data: bytes
 
 
-@attrs.frozen
-class Ended:
+class Ended(Struct, frozen=True):
     """A transaction is over, other than by the user's own call. `result` is a class 2 initiator's."""
 
     transaction: Transaction
@@ -136,7 +132,11 @@ class Endpoint:
 
     @property
     def deadline(self) -> int | None:
-        return min((t.deadline for t in self._open.values() if t.deadline is not None), default=None)
+        first = None  # A plain loop, since this is asked after every datagram and few are ever open.
+        for t in self._open.values():
+            if t.deadline is not None and (first is None or t.deadline < first):
+                first = t.deadline
+        return first
 
     @property
     def busy(self) -> bool:
@@ -297,6 +297,8 @@ class Endpoint:
         return events
 
     def _is_full(self) -> bool:
+        if len(self._open) < min(self.tuning.max_open, self.tuning.max_incomplete):
+            return False
         states = [t.state for t in self._open.values() if t.responding]
         incomplete = states.count("verifying") + states.count("receiving")
         return len(states) >= self.tuning.max_open or incomplete >= self.tuning.max_incomplete

@@ -6,7 +6,7 @@ packet is the first of its message, is all that tells the four data PDUs apart, 
 
 from collections.abc import Iterable
 
-import attrs
+from msgspec import Struct
 
 from gateway.wire.errors import WireError
 
@@ -24,8 +24,7 @@ Tpis = tuple[tuple[int, bytes], ...]
 """Transport information items, each an identity and its data."""
 
 
-@attrs.frozen
-class Packet:
+class Packet(Struct, frozen=True):
     """An Invoke, or from the responder a Result. A `number` above 0 makes it their Segmented form.
 
     `ends_group` and `ends_message` are GTR and TTR; both at once say that the sender cannot segment.
@@ -46,8 +45,7 @@ class Packet:
     tpis: Tpis = ()
 
 
-@attrs.frozen
-class Ack:
+class Ack(Struct, frozen=True):
     """`verify` asks about the TID from a responder (Tve), and vouches for it from an initiator (Tok).
 
     `number` is the packet-number TPI: the last packet of the group that is acknowledged.
@@ -61,8 +59,7 @@ class Ack:
     tpis: Tpis = ()
 
 
-@attrs.frozen
-class Nack:
+class Nack(Struct, frozen=True):
     """Asks for packets again. To name none is to ask for the whole group."""
 
     tid: int
@@ -72,8 +69,7 @@ class Nack:
     tpis: Tpis = ()
 
 
-@attrs.frozen
-class Abort:
+class Abort(Struct, frozen=True):
     tid: int
     from_responder: bool
     reason: int
@@ -106,7 +102,7 @@ def encode(pdu: Pdu) -> bytes:
             kind, flags, fixed = _ABORT, pdu.by_user, [pdu.reason]
     first = bool(tpis) << 7 | kind << 3 | flags
     header = bytes([first, pdu.from_responder << 7 | pdu.tid >> 8, pdu.tid & 0xFF, *fixed])
-    return header + _write_tpis(tpis) + data
+    return header + _write_tpis(tpis) + data if tpis else header + data
 
 
 def decode(data: bytes) -> Pdu:
@@ -122,6 +118,8 @@ def decode(data: bytes) -> Pdu:
     tpis, end = _read_tpis(data, 3 + size) if data[0] & 0x80 else ((), 3 + size)
     high, middle, resent = bool(flags & 4), bool(flags & 2), bool(flags & 1)
 
+    if kind == _ACK and not tpis:
+        return Ack(tid, from_responder, None, high, resent)
     if kind == _ACK:
         number = next((item[0] for identity, item in tpis if identity == _PACKET_NUMBER_TPI and item), None)
         others = tuple(tpi for tpi in tpis if tpi[0] != _PACKET_NUMBER_TPI)

@@ -37,7 +37,7 @@ from phone_sim.lab.scenarios.script import Script
 from phone_sim.lab.scenarios.steady_state import LEAST_BUDGET, MOST_WINDOWS
 from phone_sim.lab.scenarios.workload import Workload
 from phone_sim.lab.testbed import VirtualTestbed
-from phone_sim.lab.virtual import Timeline
+from phone_sim.lab.virtual import Timeline, VirtualClock
 
 _PROGRESS_STEPS = 500
 _ATTACHING = 1000  # Phones that are switched on together.
@@ -76,6 +76,7 @@ class _Simulation:
             open_store=lambda: store(Sqlite(":memory:"), id=DATABASE_ID + part.letter),
             start=prepared.start - prepared.warm_up,
             coalesce=scenario.gateway.coalesce,
+            clock=VirtualClock,
         )
         gateway = testbed.gateway
         gateway.backend.may_delay_commits = False
