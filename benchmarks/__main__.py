@@ -5,7 +5,7 @@ import sys
 
 NAMES = (
     *("submissions", "pap", "sendsms", "protocols", "cluster", "scale", "stalls", "fan_out"),
-    *("series", "policies", "delivery", "commands", "parsing", "wml", "browsing", "console", "city"),
+    *("series", "policies", "delivery", "commands", "parsing", "wml", "browsing", "console", "lab", "city"),
 )
 
 if unknown := set(sys.argv[1:]) - set(NAMES):

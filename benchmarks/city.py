@@ -1,9 +1,9 @@
 """The `city` scenario: its memory, its cost against a tenth of it, and against a live daemon with a fleet.
 
-The lab's figures are those of the whole command, start-up and report included. The live side replays the
-notifications of a smaller city, with its day squeezed into seconds so that the daemon batches as it would
-under load. Its start-up, the attaching of its phones, the load and the origin are not counted. It does
-serve HTTP and write to its database, which the lab does not.
+The lab's figures are those of the whole command, start-up and report included, and of all its processes. The
+live side replays the notifications of a smaller city, with its day squeezed into seconds so that the daemon
+batches as it would under load. Its start-up, the attaching of its phones, the load and the origin are not
+counted. It does serve HTTP and write to its database, which the lab does not.
 
 The city's arrivals share whole seconds, and a tenth of them share fewer, which makes each dearer. So the
 tenth is also run with instants ten times as long, which is the stricter test of growth.
@@ -13,7 +13,6 @@ tenth is also run with instants ten times as long, which is the stricter test of
 
 import csv
 import json
-import os
 import subprocess
 import sys
 import threading
@@ -25,6 +24,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.harness import SCRIPTS, Server, compare, gateway, scratch, send_all
+from benchmarks.lab import run_scenario
 from gateway.client import Client
 from gateway.common.times import HOUR, SECOND, duration
 from phone_sim.lab.scenarios import plan
@@ -65,17 +65,10 @@ def _scaled(share: float) -> list[str]:
     ]
 
 
-def _lab(share: float, folder: Path, *sets: str) -> Cost:
-    options = (f"--set={each}" for each in (*_scaled(share), *sets))
-    command = [SCRIPTS / "phone-sim", "run", "city", "--out", folder, *options]
-    started = time.perf_counter()
-    running = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, running.returncode, usage = os.wait4(running.pid, 0)
-    wall = time.perf_counter() - started
-    if running.returncode:
-        sys.exit("the run failed")
+def _lab(share: float, folder: Path, *options: str) -> Cost:
+    options += tuple(f"--set={each}" for each in _scaled(share))
+    wall, cpu, peak = run_scenario("city", "--out", folder, *options)
     summary = json.loads((folder / "summary.json").read_text())
-    cpu, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024
     return Cost(summary["submitted"], cpu, wall, peak, summary["states"]["delivered"], summary["calls"])
 
 
@@ -178,8 +171,10 @@ def main(size: float = 1) -> None:
     with scratch() as folder:
         live = _live(min(LIVE_SHARE, size), folder)
         tenth = _lab(size / 10, folder).show("a tenth of the city")
-        dense = _lab(size / 10, folder, "resolution=10s").show("a tenth, as much in each instant")
+        dense = _lab(size / 10, folder, "--set=resolution=10s").show("a tenth, as much in each instant")
+        alone = _lab(size / 10, folder, "--jobs=1").show("a tenth, on one core")
         whole = _lab(size, folder).show("the city")
+    compare("city: time of a tenth, on all cores", [tenth.wall], [alone.wall], "s", "one core")
     compare("city: peak memory", [whole.peak / 2**20], [2048], "MiB", "the limit")
     compare("city: time (at most 12x)", [whole.wall], [tenth.wall], "s", "a tenth")
     compare("city: time, with as much in each instant", [whole.wall], [dense.wall], "s", "a tenth")
