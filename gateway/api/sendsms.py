@@ -7,9 +7,10 @@ from gateway.common import errors
 from gateway.config import Service
 from gateway.core.notification import Notification
 from gateway.delivery.routing import Routing
+from gateway.engine.batcher import Answer
 from gateway.http.access import Access
 from gateway.http.messages import Request, Response
-from gateway.http.router import Call, Route, retry_after, status_of
+from gateway.http.router import Call, Route, Steps, retry_after, status_of
 from gateway.services.notifications import NotificationService, When
 from gateway.services.pap_content import PapContent
 from gateway.services.split_pushes import SplitPushes
@@ -43,12 +44,14 @@ class SendSmsRoutes:
             for method in ("GET", "POST")
         ]
 
-    def send(self, call: Call) -> Response | Deferred[Response]:
+    def send(self, call: Call) -> Steps:
         request = call.request
         if request.method == "HEAD":  # Link checkers and previews ask so.
-            return _text(405, "Use GET or POST", b"Allow: GET, POST\r\n")
+            call.answer(_text(405, "Use GET or POST", b"Allow: GET, POST\r\n"))
+            return
         try:
             fields = sendsms.read_fields(request.query, request.headers, request.body)
+            yield
             service = self._authenticate(request, fields)
             message = sendsms.read(fields)
             self._access.admission.admit(service, len(message.recipients))
@@ -56,20 +59,31 @@ class SendSmsRoutes:
             owner = service.name if self._access.has_token(service) else ""
             datagram = self._split_pushes.add(owner, service.name, message)
             if datagram is None:
-                return self._accepted([])
-            drafts = self._content.from_sendsms(service, message, datagram)
-        except errors.Refused:
-            return _refused(Failure())
+                call.answer(self._accepted([]))
+                return
+            yield
+            prepared = sendsms.prepare(datagram)
+            yield
+            drafts = self._content.from_sendsms(service, message, prepared)
+        except errors.Refused as refusal:
+            call.answer(_refused(refusal))
+            return
 
         def stored(notifications: list[Notification]) -> Response:
             self._split_pushes.forget(owner, service.name, message)
             return self._accepted(notifications)
 
+        def answer(outcome: Response | Failure) -> None:
+            refusal = outcome.value if isinstance(outcome, Failure) else None
+            call.answer(_refused(refusal) if isinstance(refusal, errors.Refused) else outcome)
+
         when = When(message.deferred, is_delay=True) if message.deferred else None
-        answer = self._notifications.submit([(draft, when) for draft in drafts], stored)
+        tell: Answer = answer
         if len(drafts) > 1:
-            self._access.admission.track(len(drafts), answer)
-        return answer.addErrback(_refused)
+            accepted: Deferred[Response] = Deferred()
+            self._access.admission.track(len(drafts), accepted)
+            tell = accepted.addBoth(answer).callback
+        self._notifications.submit_and_answer([(draft, when) for draft in drafts], stored, None, tell)
 
     def _authenticate(self, request: Request, fields: sendsms.Fields) -> Service:
         """The caller, unless it may be a browser that was led here.
@@ -106,10 +120,7 @@ def _text(status: int, text: str, headers: bytes = b"") -> Response:
     )
 
 
-def _refused(failure: Failure) -> Response:
-    refusal = failure.value
-    if not isinstance(refusal, errors.Refused):
-        failure.raiseException()
+def _refused(refusal: errors.Refused) -> Response:
     status, words = next((each for kind, each in _REFUSALS.items() if isinstance(refusal, kind)), (400, ""))
     response = _text(status, f"{words}{refusal}", retry_after(refusal))
     response.stands_for = status_of(refusal)

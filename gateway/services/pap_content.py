@@ -73,9 +73,10 @@ class PapContent:
             n.reference = push.push_id
         return list(notifications.values())
 
-    def from_sendsms(self, service: Service, message: sendsms.Message, datagram: bytes) -> list[Notification]:
+    def from_sendsms(
+        self, service: Service, message: sendsms.Message, prepared: Prepared
+    ) -> list[Notification]:
         """One for each recipient. A service that is kept to its own URLs cannot pick its sender either."""
-        prepared = sendsms.prepare(datagram)
         _check_copies(prepared, len(message.recipients))
         _check_reach(service, prepared)
         key, url, alert, removes = _describe(service, prepared)
