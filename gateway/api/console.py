@@ -29,7 +29,7 @@ from gateway.common.conditions import IDEAL, resolve
 from gateway.common.errors import NotFound
 from gateway.common.text import check_line
 from gateway.http.router import Call, Route
-from gateway.schema import Page, Record, SeriesRecord
+from gateway.schema import Page, Record
 from gateway.store.notifications import Search
 
 
@@ -51,9 +51,6 @@ class ConsoleRoutes:
                 query=MessageQuery,
                 returns=Dissection,
                 refusals=(404,),
-            ),
-            route(
-                path="/v1/console/series/{id}", handler=self.any_series, returns=SeriesRecord, refusals=(404,)
             ),
             route(
                 path="/v1/console/subscribers",
@@ -105,10 +102,6 @@ class ConsoleRoutes:
     def delete_any(self, call: Call) -> Awaitable[Record]:
         """Delete any service's scheduled or pending notification."""
         return self._gateway.notifications.delete(None, call.id)
-
-    def any_series(self, call: Call) -> Awaitable[SeriesRecord]:
-        """Get any service's series."""
-        return self._gateway.series.status(None, call.id)
 
     async def message_bytes(self, call: Call) -> Dissection:
         """Get one message of a notification's chart, byte by byte."""

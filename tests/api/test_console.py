@@ -115,7 +115,7 @@ def test_only_an_operator_may_ask_a_shared_gateway(make_gateway):
     )["id"]
     paths = call(gateway, "GET", "/openapi.json")["paths"]
     requests = [(path, method) for path in paths if "/console" in path for method in paths[path]]
-    assert len(requests) == 7
+    assert len(requests) == 6
     for path, method in requests:
         path = path.removeprefix("/v1/console").replace("{id}", id)
         statuses = [ask(gateway, path, method.upper(), token)[0] for token in (None, "wrong", "shop", "boss")]

@@ -6,7 +6,7 @@ import { byId, fromTemplate } from "./dom.js";
 import { element, clearError, onSubmit, toast, write } from "./forms.js";
 import { setLink, currentRoute, link, linkWith } from "./route.js";
 import { openSend } from "./send.js";
-import { hasJsonContent, isWaiting, moment, relative, span, titleOf } from "./format.js";
+import { cursorAt, hasJsonContent, isWaiting, moment, relative, span, titleOf } from "./format.js";
 
 let record = null, drawn = "", toDelete = null;
 
@@ -17,8 +17,9 @@ const canDelete = (each) => Boolean(each) && (isWaiting(each) || each.state === 
 async function chartOf(id, signal) {
   const chart = isSeries(record) ? null : await get(notificationPath(id), {}, signal).catch(orRefusal);
   if (chart && !(chart instanceof Refusal)) return chart;
-  const series = await get(`console/series/${encodeURIComponent(id)}`, {}, signal).catch(orRefusal);
-  return series instanceof Refusal ? null : { notification: series, device: "", rows: [], complete: true };
+  const page = await get("series", { all: true, limit: 1, cursor: cursorAt(id) }, signal).catch(orRefusal);
+  const series = page.series?.find((each) => each.id === id);
+  return series && { notification: series, device: "", rows: [], complete: true };
 }
 
 export function enter(route) {

@@ -6,6 +6,8 @@ export const count = (number) => number.toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const moment = (time) => `${time.slice(0, 10)} ${time.slice(11, 19)}`;
 export const numberOf = (id) => Number(id.split("-").pop());
+/** The cursor of a page that starts with this ID. */
+export const cursorAt = (id) => id.replace(/\d+$/, numberOf(id) + 1);
 export const isWaiting = ({ state }) => state === "pending" || state === "scheduled";
 
 /** False for a push whose sender composed its bytes, which the JSON API cannot repeat. */

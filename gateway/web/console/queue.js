@@ -8,7 +8,7 @@ import { arrange, byId, fromTemplate } from "./dom.js";
 import { element, onFilter, refresh, write } from "./forms.js";
 import * as detail from "./detail.js";
 import { setLink, currentRoute, linkWith, showIn } from "./route.js";
-import { count, numberOf, relative, titleOf } from "./format.js";
+import { count, cursorAt, numberOf, relative, titleOf } from "./format.js";
 
 const PAGE = 50;
 const SEARCH_PAUSE_FACTOR = 20;
@@ -133,7 +133,7 @@ export async function draw(route, overview, signal) {
   if (isNew) welcome();
   byId("hold").hidden = Boolean(route.cursor);
   byId("newest").hidden = !route.cursor;
-  setLink(byId("hold"), rows.length && { cursor: rows[0].id.replace(/\d+$/, numberOf(rows[0].id) + 1) });
+  setLink(byId("hold"), rows.length && { cursor: cursorAt(rows[0].id) });
   setLink(byId("newest"), { cursor: "" });
   setLink(byId("older"), rows.length === PAGE && { cursor: rows.at(-1).id });
 }
