@@ -13,6 +13,7 @@ from pathlib import Path
 from gateway.core.ids import RESTORE_GAP
 from gateway.store.damage import DamagedRows
 from gateway.store.engine import LAST_NUMBER, Row, StatementError, StoreError, check_format, migrations
+from gateway.store.files import DatabaseFiles
 
 LEAST_VERSION = 3, 28
 APPLICATION_ID = 0x57415047  # "WAPG"
@@ -45,8 +46,7 @@ class Sqlite:
             except (sqlite3.Error, StoreError, UnicodeDecodeError) as error:
                 why = " ".join(str(error).split())  # It can quote a damaged schema.
                 raise StoreError(f"cannot use the database {path}: {why}") from None
-            files = [] if path == ":memory:" else [f"{Path(path).resolve()}{end}" for end in ("", "-wal")]
-            self._inodes = {file: os.stat(file).st_ino for file in files}
+            self._files = None if path == ":memory:" else DatabaseFiles(Path(path).resolve())
             self._opened = opened.pop_all()
 
     def _prepare(self, path: Path | str, steps: Sequence[str]) -> None:
@@ -78,14 +78,8 @@ class Sqlite:
         return "IN (SELECT value FROM json_each(?))"
 
     def check(self) -> None:
-        """SQLite goes on writing to files that have been deleted."""
-        for file, inode in self._inodes.items():
-            try:
-                is_there = os.stat(file).st_ino == inode
-            except OSError:
-                is_there = False
-            if not is_there:
-                raise StoreError("a file of the database has been deleted or replaced; restart the gateway")
+        if self._files:
+            self._files.check()
 
     def one(self, sql: str, *values: object) -> Row | None:
         try:

@@ -2,12 +2,14 @@
 
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
 
 from gateway.client import Client
+from gateway.store import files
 from gateway.store.engine import StoreError, migrations
 from gateway.store.sqlite import Sqlite
 from tests.support.waiting import until
@@ -16,6 +18,28 @@ from tests.support.waiting import until
 def test_it_uses_a_write_ahead_log_and_full_syncs(tmp_path):
     with closing(Sqlite(tmp_path / "db")) as database:
         assert (database.one("PRAGMA journal_mode"), database.one("PRAGMA synchronous")) == (("wal",), (2,))
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda folder: (folder / "db-wal").unlink(),
+        lambda folder: (folder / "other").replace(folder / "db"),
+        lambda folder: (folder.rename(folder.with_name("moved")), folder.mkdir()),
+    ],
+    ids=["deleted", "replaced", "moved"],
+)
+def test_a_commit_notices_a_lost_file_in_a_folder_that_has_long_been_unchanged(tmp_path, monkeypatch, harm):
+    monkeypatch.setattr(files, "COARSEST_TIME", 0.02)
+    (folder := tmp_path / "folder").mkdir()
+    (folder / "other").touch()
+    with closing(Sqlite(folder / "db")) as database:
+        time.sleep(0.05)
+        database.commit()
+        harm(folder)
+        for _ in range(2):
+            with pytest.raises(StoreError, match="deleted or replaced"):
+                database.commit()
 
 
 def test_too_old_a_sqlite_is_refused_at_the_start(monkeypatch):
