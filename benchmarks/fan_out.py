@@ -19,7 +19,7 @@ import urllib3
 
 from benchmarks.harness import Server, compare, gateway, release, scratch, send_all
 from benchmarks.submissions import ntfy
-from gateway.client import Client
+from gateway.client import Alert, Client
 
 ROUNDS, MESSAGES, RECIPIENTS = 3, 7, 20_000
 
@@ -86,7 +86,7 @@ def _ours(count: int, source: Path | None = None) -> _Streams:
         subscribe(server, count)
         _, tokens = send_all(server, [("POST", f"/v1/subscribers/s{n}/tokens", b"") for n in range(count)])
         requests = [f"/v1/inbox/events?access_token={json.loads(each)['token']}" for each in tokens]
-        return _streams(server, requests, lambda title: client.publish("fan", alert=title), "/v1/info")
+        return _streams(server, requests, lambda title: client.publish("fan", alert=Alert(title)), "/v1/info")
 
 
 def _theirs(count: int) -> _Streams:
