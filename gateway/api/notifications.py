@@ -121,7 +121,7 @@ class NotificationRoutes:
             ),
         ]
 
-    def submit(self, call: Call) -> Steps:
+    def submit(self, call: Call) -> Steps | Awaitable[list[Record] | SeriesRecord]:
         """Submit a notification, or an array of them.
 
         The answer comes once it is synced to disk. It replaces the pending notification with the same
@@ -130,14 +130,11 @@ class NotificationRoutes:
         """
         service, body, key = call.service, call.body, idempotency_key_of(call, call.service)
         if isinstance(body, list):
-            self._submit_array(service, body, key).addBoth(call.answer)
-        elif body.repeat is None:
-            drafts = [(self._check(service, body), once(body))]
-            yield
-            self._notifications.submit_and_answer(drafts, self._only_record, key, call.answer)
-        else:
-            draft, start = series_of(service, body, self._check(service, body))
-            ensureDeferred(self._series.create(service, draft, start, key)).addBoth(call.answer)
+            return self._submit_array(service, body, key)
+        if body.repeat is None:
+            return self._submit_one(call, key)
+        draft, start = series_of(service, body, self._check(service, body))
+        return self._series.create(service, draft, start, key)
 
     def search(self, call: Call) -> Awaitable[Page]:
         """List this service's notifications, newest first."""
@@ -226,6 +223,11 @@ class NotificationRoutes:
 
         answer: Deferred[_AnyRecord] = ask(self._notifications).addErrback(else_another)
         return answer
+
+    def _submit_one(self, call: Call, key: IdempotencyKey | None) -> Steps:
+        drafts = [(self._check(call.service, call.body), once(call.body))]
+        yield
+        self._notifications.submit_and_answer(drafts, self._only_record, key, call.answer)
 
     def _submit_array(
         self, service: Service, submissions: list[Submission], key: IdempotencyKey | None

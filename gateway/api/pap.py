@@ -17,7 +17,6 @@ from gateway.http.router import Call, Route, Sample, Steps, retry_after, status_
 from gateway.origin.fetcher import MAX_BODY
 from gateway.origin.worker import MAX_INLINE
 from gateway.services.pap_content import encode_content, prepare, read_content
-from gateway.wire import mime
 from gateway.wire.pap import addresses as pap_addresses
 from gateway.wire.pap import replies as pap_replies
 from gateway.wire.pap import requests as pap
@@ -91,8 +90,8 @@ class PapRoutes:
         yield
         try:
             self._access.admission.admit(service, len(push.addresses))
-            if push.content is not None and len(push.content.body) > MAX_INLINE:
-                Deferred.fromCoroutine(self._submit_large(service, push, push.content)).addBoth(answer)
+            if len(push.addresses) > 1 or (push.content is not None and len(push.content.body) > MAX_INLINE):
+                Deferred.fromCoroutine(self._submit_large(service, push)).addBoth(answer)
                 return
             parsed = read_content(push.content)
             yield
@@ -104,18 +103,20 @@ class PapRoutes:
 
     def _submit(self, service: Service, push: pap.Push, prepared: Prepared, answer: Answer) -> None:
         notifications = self._gateway.pap_content.from_pap(service, push, prepared)
-        if len(notifications) > 1:
-            accepted: Deferred[Response] = Deferred()
-            self._access.admission.track(len(notifications), accepted)
-            answer = accepted.addBoth(answer).callback
         self._service.submit(
             push, notifications, lambda now: Response(202, pap_replies.push_accepted(push, now), _XML), answer
         )
 
-    async def _submit_large(self, service: Service, push: pap.Push, content: mime.Part) -> Response:
-        prepared = await self._gateway.worker.run(service.name, cost(content), lambda: prepare(content))
+    async def _submit_large(self, service: Service, push: pap.Push) -> Response:
+        """It takes no steps, so that a multicast counts as under way before the next is admitted."""
+        if (content := push.content) and len(content.body) > MAX_INLINE:
+            prepared = await self._gateway.worker.run(service.name, cost(content), lambda: prepare(content))
+        else:
+            prepared = prepare(content)
         accepted: Deferred[Response] = Deferred()
         self._submit(service, push, prepared, accepted.callback)
+        if len(push.addresses) > 1:
+            self._access.admission.track(len(push.addresses), accepted)
         return await accepted
 
     def _refuse_push(self, push: pap.Push, refusal: errors.Refused) -> Response:

@@ -1,8 +1,9 @@
 """From a request to the function that handles it, and from its result or refusal to a response.
 
-A handler that must be quick is a generator, which yields between its steps. Requests that were read together
-take each step together. The interpreter's work for one step then stays in the processor's caches and branch
-predictor, which that for a whole request overflows: reading a PAP push takes a quarter less time so.
+A handler that must be quick gives a generator, which yields between its steps. Requests that were read
+together take each step together. One step's work fits the processor's caches and branch predictor, and a
+whole request's does not, so this saves a fifth of a PAP push. Other requests run between two steps, so a
+check and what it guards belong in one.
 """
 
 import re
@@ -86,7 +87,7 @@ class Sample:
 class Route:
     """`handler` gives a `returns` or a `Response`, now or later. Its docstring describes it to users.
 
-    One that is a generator raises, or else sees that `Call.answer` is called.
+    If it gives a generator, that raises or else sees that `Call.answer` is called.
     """
 
     method: str

@@ -73,19 +73,22 @@ def test_a_body_of_the_largest_size_is_taken(gateway, connect):
 
 def test_only_so_many_notifications_are_stored_at_once(gateway, monkeypatch):
     monkeypatch.setattr(admission, "MAX_UNDER_WAY", 5)
-    push = pap.multipart(pap.control("push-message", [pap.ALICE, pap.BOB], push_id="1"), pap.si())
     two, one, answers = (b"/v1/notifications", b"[%b,%b]" % (BODY, BODY)), (b"/v1/notifications", BODY), {}
+
+    def push(id):
+        return b"/pap", pap.multipart(pap.control("push-message", [pap.ALICE, pap.BOB], push_id=id), pap.si())
 
     def in_one_turn(*requests):
         for index, (path, body) in enumerate(requests):
             request = Request("POST", path, b"", {b"content-type": pap.MULTIPART.encode()}, body, bool)
             gateway.daemon.http.handler(request, partial(answers.__setitem__, index))
 
-    for requests in [two, (b"/pap", push), two, one], [two, two, two, one]:
+    for requests in [two, push("1"), two], [two, two, two], [push("2"), push("3"), push("4")]:
         answers.clear()
-        gateway.loop.call(in_one_turn, *requests)
+        gateway.loop.call(gateway.daemon._handle_together, partial(in_one_turn, *requests, one))
         until(gateway, lambda: len(answers) == 4)
-        assert [answers[index].status for index in range(4)] == [202, 202, 503, 202]
+        statuses = [answers[index].stands_for or answers[index].status for index in range(4)]
+        assert (sorted(statuses[:3]), statuses[3]) == ([202, 202, 503], 202)
 
 
 class TestConnections:
