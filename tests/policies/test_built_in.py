@@ -9,6 +9,7 @@ from gateway.common.conditions import Cell, Impairments, NetworkConditions
 from gateway.core.notification import Alert, Content
 from gateway.core.policy import Retry
 from gateway.policies import Policy
+from phone_sim import lab
 from phone_sim.lab.testbed import deck
 from phone_sim.lab.virtual import VirtualReactor
 from tests.network.queueing import age_without_replacement
@@ -137,7 +138,7 @@ class TestWakeUpThenPull:
         assert field.sent_at() == [0, 610]
 
     def test_a_lost_wake_up_is_repeated_with_back_off(self):
-        field = PolicyTestbed("wake-up-then-pull", loss=1)
+        field = PolicyTestbed("wake-up-then-pull", {"jitter": 0}, loss=1)
         field.add()
         sent = field.alert("a", channel="pull")
         field.wait(150)
@@ -146,11 +147,19 @@ class TestWakeUpThenPull:
         assert (field.sent_at(), sent.state) == ([0, 45, 105, 195], "delivered")
 
     def test_a_phone_whose_dial_was_blocked_is_asked_again(self):
-        field = PolicyTestbed("wake-up-then-pull", cell="town", cells=(Cell(name="town", channels=1),))
+        cells = (Cell(name="town", channels=1),)
+        field = PolicyTestbed("wake-up-then-pull", {"jitter": 0}, cell="town", cells=cells)
         field.add(), field.add("bob")
         field.alert("a", channel="pull", to="bob"), field.alert("a", channel="pull")
         field.wait(100)
         assert (field.trace.blocked_calls, field.alerts()) == (1, [("a", 45)])
+
+    def test_a_crowd_that_was_blocked_together_is_not_woken_together(self):
+        """In step, each of the nine rounds that fit in the TTL serves only the cell's seven channels."""
+        sets = {"phones.count": 70, "traffic.channel": "pull", "gateway.policy": "wake-up-then-pull"}
+        in_step = lab.run("flash-crowd", set={**sets, "gateway.parameters.jitter": 0}, once=True)
+        assert in_step.summary["arrived"] == 63
+        assert lab.run("flash-crowd", set=sets, once=True).summary["arrived"] == 70
 
     def test_a_failing_origin_does_not_keep_the_phone_dialling(self):
         field = PolicyTestbed("wake-up-then-pull")
