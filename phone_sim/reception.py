@@ -5,6 +5,7 @@ The reception rules are those of WAP-167 (SI), WAP-168 (SL) and WAP-175 (CO).
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from gateway.common import urls
 from gateway.common.clock import Clock
@@ -214,7 +215,12 @@ def _document(entity: wsp.Push | wsp.Entity) -> Document | None:
         from gateway.wire.wap import markup  # Listing the inbox should not pay for lxml.
 
         return markup.parse(entity.body, media.parameters(entity.content_type).get("charset"))
-    return documents.decode(entity.body, kind) if kind in documents.BINARY_TYPES else None
+    return _decode(entity.body, kind) if kind in documents.BINARY_TYPES else None
+
+
+@lru_cache(maxsize=16)  # A broadcast brings the same bytes to every phone of a fleet or a scenario.
+def _decode(body: bytes, content_type: str) -> Document:
+    return documents.decode(body, content_type)
 
 
 def _cache_key(push: wsp.Push) -> str | None:
@@ -224,6 +230,7 @@ def _cache_key(push: wsp.Push) -> str | None:
     return url and urls.without_fragment(url)
 
 
+@lru_cache(maxsize=256)  # One URL is usually notified again and again, or to many.
 def _link(href: str) -> str | None:
     """Any scheme is kept but file:, since nothing from the network may lead to this machine's files."""
     if _IGNORED_IN_URLS.sub("", href).lower().startswith("file:"):

@@ -116,6 +116,7 @@ def semi_octets(digits: str) -> bytes:
     return bytes.fromhex(digits + "f" * (len(digits) % 2)).translate(_SWAP_NIBBLES)
 
 
+@lru_cache(maxsize=16)
 def _address(address: str) -> bytes:
     """TS 23.040 9.1.2.5. The length counts half-bytes, for names as well as numbers."""
     digits = address.removeprefix("+")

@@ -14,6 +14,7 @@ from pathlib import Path
 import pandas
 import pytest
 
+from gateway import policies
 from gateway.bearers.simulated import air_link
 from gateway.policies import Policy
 from gateway.wire import pcap
@@ -59,8 +60,9 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def eagerly(monkeypatch):
     """Divide small runs too, and start processes for them."""
-    monkeypatch.setattr(parts, "LEAST_LOAD", 50)
-    monkeypatch.setattr(study, "_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(parts, "LOAD_STEP", 6)
+    monkeypatch.setattr(study, "_WORTH_FORKING", 0)
+    monkeypatch.setattr(study, "_WORTH_SPAWNING", 0)
 
 
 def divided(scenario, **changes):
@@ -72,6 +74,13 @@ def files_in(folder):
     return {path.relative_to(folder): path.is_file() and path.read_bytes() for path in folder.rglob("*")}
 
 
+def assert_alike(figures, others):
+    """Sessions get other numbers in parts, which may take a byte more or less on the air."""
+    assert pandas.Series(figures).dropna().to_dict() == pytest.approx(
+        pandas.Series(others).dropna().to_dict(), rel=1e-3, abs=2e-3
+    )
+
+
 def test_every_file_is_the_same_for_any_jobs(folder, eagerly):
     assert len(divided(MIXED)) == 4
     scenario = {**MIXED, "output": {}}
@@ -79,21 +88,20 @@ def test_every_file_is_the_same_for_any_jobs(folder, eagerly):
     assert len(expected := files_in(folder / "alone")) == 7
     with ThreadPoolExecutor(2) as threads:
         assert lab.run(scenario, executor=threads, out="threads") == alone
-        assert not workers._can_fork()
+        assert not workers.can_fork()
         assert lab.run(scenario, jobs=2, out="two") == alone
     assert files_in(folder / "threads") == files_in(folder / "two") == expected
 
 
 def test_dividing_changes_no_outcome(folder, monkeypatch):
     whole = lab.run(MIXED, out="whole")
-    monkeypatch.setattr(parts, "LEAST_LOAD", 20)
+    monkeypatch.setattr(parts, "LOAD_STEP", 3)
     assert len(divided(MIXED)) >= 8
     in_parts = lab.run(MIXED, out="parts")
     assert whole.summary["blocked_calls"]
     assert whole.summary["polls"]
     assert whole.summary["states"]["expired"]
-    # Sessions get other numbers, which may take a byte more or less on the air.
-    assert in_parts.runs[0] == pytest.approx(whole.runs[0], rel=1e-3, abs=2e-3)
+    assert_alike(in_parts.runs[0], whole.runs[0])
 
     def outcomes(name):
         rows = pandas.read_csv(folder / name / "notifications.csv").drop(columns=["id", "replaced_by"])
@@ -134,7 +142,7 @@ def test_a_divided_run_agrees_with_theory(eagerly):
     phones = [{"name": "all", "count": 400, "sessions_per_hour": 2, "session_seconds": "1ms"}]
     traffic = [{"to": "all", "channel": "pull", "updates_per_hour": 2}]
     scenario = {"duration": "1h", "warm_up": "2h", "phones": phones, "traffic": traffic}
-    assert len(divided(scenario)) == parts.MOST_PARTS
+    assert len(divided(scenario)) == 16
     found = lab.run(scenario, jobs=1).summary
     assert found["age_of_information"] == pytest.approx(3600, rel=0.08)
     assert found["latency"]["mean"] == pytest.approx(900, rel=0.12)
@@ -146,6 +154,26 @@ def test_the_peak_of_a_burst_is_that_of_all_parts(eagerly):
     scenario = {"duration": "1m", "phones": phones, "traffic": traffic}
     assert len(divided(scenario)) == 4
     assert lab.run(scenario, jobs=1).summary["peak_pending"] == 120
+
+
+@pytest.mark.parametrize("name", policies.BUILT_IN)
+def test_a_built_in_policy_decides_the_same_in_parts(eagerly, name):
+    phones = [
+        {"name": "all", "count": 6, "conditions": {"preset": "gsm", "loss": 0.2}, "sessions_per_hour": 6}
+    ]
+    traffic = [
+        {"to": "all", "channel": each, "updates_per_hour": 20, "ttl": 200} for each in ("push", "pull")
+    ]
+    scenario = {
+        "duration": 600,
+        "warm_up": 0,
+        "phones": phones,
+        "traffic": traffic,
+        "gateway": {"policy": name},
+    }
+    assert len(divided(scenario)) == 2
+    whole, in_parts = (lab.run(scenario, set={"max_parts": most}, jobs=1).runs[0] for most in (1, 2))
+    assert_alike(in_parts, whole)
 
 
 class Mine(Policy):
@@ -205,6 +233,11 @@ def test_parts_are_even_however_uneven_a_file_is(folder, eagerly):
     assert max(loads) < 1.3 * sum(loads) / 8
 
 
+def test_a_scenario_limits_its_parts():
+    scenario = {"duration": "1m", "phones": [{"name": "all", "count": 40_000}]}
+    assert [len(divided(scenario, max_parts=most)) for most in (1, 3, 16)] == [1, 3, 8]
+
+
 def test_a_part_may_have_more_phones_than_a_socket_carries(monkeypatch):
     monkeypatch.setattr(air_link, "MOST_PHONES", 2)
     scenario = {
@@ -244,21 +277,20 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="it finds the wo
 
 
 @pytest.mark.parametrize("has_thread", [False, True])
-def test_a_script_needs_no_main_guard(tmp_path, has_thread):
-    (tmp_path / "script.py").write_text(f"""
+def test_a_script_needs_no_main_guard(folder, has_thread):
+    (folder / "script.py").write_text(f"""
 import threading
 from phone_sim import lab
-from phone_sim.lab.scenarios import study
-study._WORTH_PROCESSES = 0
+from phone_sim.lab.scenarios import parts, study
+parts.LOAD_STEP = study._WORTH_FORKING = study._WORTH_SPAWNING = 6
 if {has_thread}:
     threading.Thread(target=threading.Event().wait, daemon=True).start()
 print("once")
-print(lab.run("push", seeds=2, jobs=2) == lab.run("push", seeds=2, jobs=1))
+print(lab.run({MIXED}, out="three", jobs=3) == lab.run({MIXED}, out="one", jobs=1))
 """)
-    done = subprocess.run(
-        [sys.executable, tmp_path / "script.py"], capture_output=True, text=True, timeout=120
-    )
+    done = subprocess.run([sys.executable, "script.py"], capture_output=True, text=True, timeout=120)
     assert (done.stdout, done.stderr) == ("once\nTrue\n", "")
+    assert files_in(folder / "three") == files_in(folder / "one")
 
 
 def test_a_failing_policy_in_a_process_is_named(bench, eagerly):

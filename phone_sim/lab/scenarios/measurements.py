@@ -118,7 +118,7 @@ class Measurements:
 
     def applied(self, label: Label) -> None:
         """A phone has taken a notification as news."""
-        records, number = self._notifications, self._testbed.gateway.ids.number(label.id) or 0
+        records, number = self._notifications, int(label.id.rpartition("-")[2])
         if number < len(records.flow) and records.flow[number] and not records.arrived[number]:
             self._arrive(records, number)
 

@@ -26,8 +26,7 @@ from gateway.common.times import HOUR
 from phone_sim.lab.scenarios.prepared import Prepared, Row
 from phone_sim.lab.scenarios.scenario import Population
 
-MOST_PARTS = 16  # Each one more costs a little, in drawing the others' arrivals and in smaller batches.
-LEAST_LOAD = 4000  # Of a part, on average. That is about a second's work.
+LOAD_STEP = 500  # A run has n parts from n * n times this load, so that their fixed costs stay a small share.
 
 
 class Part(Struct, frozen=True, kw_only=True):
@@ -46,13 +45,14 @@ class Part(Struct, frozen=True, kw_only=True):
 
 def divide(prepared: Prepared) -> list[Part]:
     """The heaviest first."""
-    rows = Counter(row.subscriber for own in prepared.updates.values() for row in own)
+    recorded = itertools.chain.from_iterable(prepared.updates.values())
+    rows = Counter(row.subscriber for row in recorded if row.time < prepared.duration)
     loads = {each.name: _loads_before(prepared, each, rows) for each in prepared.scenario.phones}
     whole, groups = sum(each[-1] for each in loads.values()), _coupled(prepared)
     count = 1
-    while count < MOST_PARTS and whole >= 2 * count * LEAST_LOAD:
+    while whole >= (2 * count) ** 2 * LOAD_STEP:  # Powers of two come out even on most machines.
         count *= 2
-    shares = _share_out(loads, groups, count)
+    shares = _share_out(loads, groups, min(count, prepared.scenario.max_parts))
     coupled = {name for group in groups for name in group}
     return [
         Part(

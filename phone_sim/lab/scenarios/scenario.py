@@ -272,6 +272,7 @@ class Scenario(_Table, frozen=True, kw_only=True):
     warm_up: Duration | None = None
     resolution: Duration = "1ms"
     seed: Annotated[int, Meta(ge=0, le=MOST_SEED)] = 1
+    max_parts: Annotated[int, Meta(ge=1, le=26)] = 16  # Each has a letter.
     gateway: Gateway = field(default_factory=Gateway)
     network: NetworkConditions = NetworkConditions()
     cells: list[Cell] = field(default_factory=list)

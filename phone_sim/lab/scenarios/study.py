@@ -24,10 +24,10 @@ from phone_sim.lab.scenarios.plan import Plan
 from phone_sim.lab.scenarios.prepared import Prepared
 from phone_sim.lab.scenarios.results import Point, Run, Study
 from phone_sim.lab.scenarios.simulation import simulate
-from phone_sim.lab.scenarios.workers import Progress, Workers
+from phone_sim.lab.scenarios.workers import Progress, Workers, can_fork
 
 _LOAD_OF_STARTING = 100  # What any task costs, as `Part.load` counts.
-_WORTH_PROCESSES = 5000  # Less is done in the time that it may take to start them.
+_WORTH_FORKING, _WORTH_SPAWNING = 1000, 5000  # With less load than that, processes would gain no time.
 
 
 class _Task(NamedTuple):
@@ -58,9 +58,10 @@ def conduct(
         planned = list(_planned_runs(plan, folder))
         tasks = [task for run in planned for task in run.tasks]
         meter = _Meter(tasks, progress)
+        least = _WORTH_FORKING if can_fork() else _WORTH_SPAWNING
         if executor:
             results: Iterator[PartResult] = stack.enter_context(closing(_on(executor, tasks)))
-        elif min(jobs, len(tasks)) > 1 and meter.load >= _WORTH_PROCESSES:
+        elif min(jobs, len(tasks)) > 1 and meter.load >= least:
             results = stack.enter_context(Workers(min(jobs, len(tasks)), _do, tasks)).results(meter.note)
             if folder and plan.first.output.report:
                 importlib.import_module("phone_sim.lab.report")  # This process has nothing else to do yet.

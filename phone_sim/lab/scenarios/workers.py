@@ -96,7 +96,7 @@ class Workers(Generic[T, R]):
         # The process inherits the mask, so Ctrl-C is for this one alone to handle.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
         try:
-            if _can_fork():
+            if can_fork():
                 if not (pid := os.fork()):
                     serve(theirs.fileno(), inherited=self._connections)
             else:
@@ -111,7 +111,7 @@ class Workers(Generic[T, R]):
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def _can_fork() -> bool:
+def can_fork() -> bool:
     """Forking spares half a second of imports, but would copy the locks that other threads hold."""
     return sys.platform == "linux" and len(list(Path("/proc/self/task").glob("*"))) == 1
 
