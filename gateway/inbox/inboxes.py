@@ -45,6 +45,7 @@ class Inboxes:
         tx.inbox_position = len(tx.log)
         self._store.subscribers.put(mailbox.subscriber, profile)
         if is_web != was_web:
+            self.forget(mailbox.subscriber)  # Its inbox may gain entries that are older than its oldest.
             live = sorted(mailbox.live.values(), key=attrgetter("sequence"))
             self._updates.apply(tx, live if is_web else [], [] if is_web else live)
 
@@ -68,7 +69,8 @@ class Inboxes:
         self._updates.announce(tx, model, numbers)
 
     def forget(self, subscriber: str) -> None:
-        self._store.alerts.forget(subscriber)
+        """Drop what is remembered of an inbox."""
+        self._store.alerts.sizes.forget(subscriber)
 
     # What browsers do.
 

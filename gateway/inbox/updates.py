@@ -37,7 +37,7 @@ class InboxUpdates:
 
     def apply(self, tx: Transaction, queued: list[Notification], ended: list[Notification]) -> None:
         """Show those that have entered the queue, and then hide those that have ended unseen."""
-        id_of, grown = self._ids.of, Counter[str]()
+        id_of, grown = self._ids.of, set[str]()
         unseen = {n.number for n in ended}
         queued, replaced = self._show_copies(tx, queued, unseen, grown)
         ended = [n for n in ended if n.number not in replaced]
@@ -46,16 +46,14 @@ class InboxUpdates:
         unshown: dict[tuple[str, str | None], int] = {}  # Versions replaced before they could be shown.
         for n in queued:
             entries, name = inboxes[n.subscriber], (n.subscriber, n.key)
-            size = len(entries.items)
             if n.state == "pending":
                 self._show(tx, entries, n, unseen, 1 + unshown.pop(name, 0))
             elif n.state == "replaced" and n.content.alert:
                 unshown[name] = unshown.get(name, 0) + 1
-            if len(entries.items) > size:
-                grown[n.subscriber] += 1
         for n in ended:  # Last, so that a replacement updates the entry in place.
             self._hide(tx, inboxes[n.subscriber], n)
         self._table.save(inboxes)
+        grown.update(subscriber for subscriber, entries in inboxes.items() if entries.growth > 0)
         for subscriber, entry in self._table.evict(grown, CAPACITY) if grown else ():
             tx.events.append(AlertsMarked(subscriber, "removed", Changed([entry.id])))
             mailbox = tx.mailbox(subscriber)
@@ -72,7 +70,7 @@ class InboxUpdates:
             tx.events.append(CopiesAdded(alert, some, is_early=True))
 
     def _show_copies(
-        self, tx: Transaction, queued: list[Notification], unseen: set[int], grown: Counter[str]
+        self, tx: Transaction, queued: list[Notification], unseen: set[int], grown: set[str]
     ) -> tuple[list[Notification], set[int]]:
         """Show together those of a publication's copies that are all that is new in inboxes that are alike.
 
@@ -90,7 +88,8 @@ class InboxUpdates:
             }
             for old, sequences in self._replaced_by(model, numbers) if numbers else ():
                 if old is None:
-                    grown.update(sequences.keys())
+                    grown.update(sequences)
+                    self._table.sizes.grow(sequences, 1)
                 elif len(sequences) > 1:
                     replaced.update(sequences.values())
                 else:

@@ -16,6 +16,7 @@ from gateway.core.notification import Alert
 from gateway.store.contents import ContentTable
 from gateway.store.damage import check_agrees
 from gateway.store.engine import Engine, Row, as_array, as_object, indexable
+from gateway.store.inbox_sizes import InboxSizes
 
 _COLUMNS = "subscriber, sequence, key, entry, previous_number"
 _WRITTEN = "(sequence, subscriber, key, entry, shared, previous_shared)"
@@ -38,8 +39,10 @@ class LoadedEntries(msgspec.Struct, gc=False):
 
     items: dict[str, Entry] = msgspec.field(default_factory=dict)
     changed: set[str] = msgspec.field(default_factory=set)
+    growth: int = 0
 
     def put(self, key: str, value: Entry) -> None:
+        self.growth += key not in self.items
         self.items[key] = value
         self.changed.add(key)
 
@@ -48,13 +51,14 @@ class LoadedEntries(msgspec.Struct, gc=False):
     def remove(self, key: str) -> Entry | None:
         if entry := self.items.pop(key, None):
             self.changed.add(key)
+            self.growth -= 1
         return entry
 
 
 class AlertTable:
     def __init__(self, database: Engine, contents: ContentTable, ids: Ids) -> None:
         self._database, self._contents, self._ids = database, contents, ids
-        self._room: dict[str, int] = {}  # How many more surely fit in each inbox, which spares counting it.
+        self.sizes = InboxSizes(database)
 
     def all(self, subscriber: str) -> LoadedEntries:
         """Oldest first."""
@@ -92,6 +96,9 @@ class AlertTable:
             for subscriber, entries in inboxes.items()
             for key in entries.changed
         ]
+        for subscriber, entries in inboxes.items():
+            if entries.growth:
+                self.sizes.grow([subscriber], entries.growth)
         write = self._database.write_many
         write(
             "DELETE FROM alerts WHERE subscriber = ? AND key = ?", [row[:2] for row in changed if not row[2]]
@@ -118,33 +125,18 @@ class AlertTable:
             *(indexable(entry.key), *_stored(_without_numbers(entry)), as_object(numbers)),
         )
 
-    def forget(self, subscriber: str) -> None:
-        """Its entries are deleted with it."""
-        self._room.pop(subscriber, None)
-
-    def rolled_back(self) -> None:
-        self._room.clear()
-
-    def evict(self, added: Mapping[str, int], capacity: int) -> list[tuple[str, Entry]]:
-        """Delete and give the oldest entries of those that are over capacity, having grown by so many."""
-        database, own = self._database, "FROM alerts WHERE subscriber = id"
-        room = {} if database.is_shared else self._room
-        room |= (left := {subscriber: room.get(subscriber, 0) - count for subscriber, count in added.items()})
-        if not (unsure := [subscriber for subscriber, count in left.items() if count < 0]):
-            return []
-        chosen = f"FROM subscribers WHERE id {database.is_among('text')}"
-        query = f"SELECT id, ? - (SELECT count(*) {own}) {chosen}"
-        counted = list(database.rows(query, capacity, as_array(unsure)))
-        room |= {id: max(0, count) for id, count in counted}
-        excess = {id: -count for id, count in counted if count < 0}
-        rows: list[Row] = []
-        if by_one := [id for id, over in excess.items() if over == 1]:  # As a full inbox nearly always is.
-            oldest = f"SELECT (SELECT min(sequence) {own}) {chosen}"
-            query = f"SELECT {_COLUMNS} FROM alerts WHERE sequence IN ({oldest})"
-            rows += database.rows(query, as_array(by_one))
-        query = f"SELECT {_COLUMNS} FROM alerts WHERE subscriber = ? ORDER BY sequence LIMIT ?"
-        rows += [row for id, over in excess.items() if over > 1 for row in database.rows(query, id, over)]
-        database.write_many("DELETE FROM alerts WHERE sequence = ?", [(row[1],) for row in rows])
+    def evict(self, subscribers: Collection[str], capacity: int) -> list[tuple[str, Entry]]:
+        """Delete the oldest entries of those inboxes that are over their capacity, and give them."""
+        database, rows = self._database, list[Row]()
+        chosen = f"FROM alerts WHERE sequence {database.is_among('bigint')}"
+        while excess := self.sizes.take_excess(subscribers, capacity):
+            found = list(database.rows(f"SELECT {_COLUMNS} {chosen} ORDER BY sequence", as_array(excess)))
+            database.write(f"DELETE {chosen}", as_array(excess))
+            for row in found:
+                self.sizes.grow(row[:1], -1)
+            rows += found
+            if len(found) == len(excess):
+                break
         return [(row[0], self._entry(*row[1:])) for row in rows]
 
     def _by_subscriber(self, rows: Iterable[Row]) -> defaultdict[str, LoadedEntries]:

@@ -37,6 +37,7 @@ class Engine(Protocol):
     is_new: bool  # Whether opening it made its tables.
     damaged: DamagedRows
     pairs: str  # SQL for a table, with the text columns `a` and `b`, of one `as_array` value of pairs.
+    to_array: str  # The SQL function that gathers values in a JSON array.
     members: str  # SQL for a table, with the columns `key` and `value`, of one `as_object` value.
 
     @property

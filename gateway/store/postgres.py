@@ -65,6 +65,7 @@ class Postgres:
 
     is_shared = True
     pairs = "(SELECT pair->>0 AS a, pair->>1 AS b FROM json_array_elements(?::json) AS pair) AS pairs"
+    to_array = "json_agg"
     members = "json_each_text(?::json)"
 
     def __init__(self, url: str, steps: Sequence[str] | None = None) -> None:

@@ -24,6 +24,7 @@ class Sqlite:
 
     is_shared = False
     pairs = "(SELECT json_extract(value, '$[0]') AS a, json_extract(value, '$[1]') AS b FROM json_each(?))"
+    to_array = "json_group_array"
     members = "json_each(?)"
 
     def __init__(self, path: Path | str, steps: Sequence[str] | None = None) -> None:

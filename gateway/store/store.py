@@ -81,7 +81,7 @@ class Store:
         self.series.rolled_back()
         self.contents.rolled_back()
         self.notifications.rolled_back()
-        self.alerts.rolled_back()
+        self.alerts.sizes.forget()
 
     def close(self) -> None:
         self.database.close()

@@ -235,3 +235,30 @@ def test_a_failed_commit_of_the_copies_loses_and_repeats_nothing():
     assert api.ask(f"GET /notifications/{sent['id']}")["states"] == {"pending": len(NAMES)}
     for each in browsers:
         each.check()
+
+
+@pytest.mark.both_stores
+@pytest.mark.parametrize("seed", range(3))
+def test_a_full_inbox_always_has_the_newest(monkeypatch, seed):
+    monkeypatch.setattr("gateway.inbox.updates.CAPACITY", 5)
+    monkeypatch.setattr("gateway.store.inbox_sizes._REMEMBERED", 3)
+    (api, browsers), choose, expected = audience(), random.Random(seed), {}
+    for step in range(40):
+        url = f"{URL}/{choose.randrange(9)}"
+        match choose.randrange(5):
+            case 0:
+                ids = [each["id"] for each in browsers[0].alerts.values() if each["url"] == url]
+                browsers[0].ask("POST /inbox/delete", {"ids": ids})
+                expected.pop(url, None)
+                continue
+            case 1:
+                api.ask(
+                    "POST /notifications", {"subscriber": "s0", "url": url, "alert": {"title": str(step)}}
+                )
+            case _:
+                publish(api, str(step), url=url)
+        expected.pop(url, None)
+        expected = dict([*expected.items(), (url, str(step))][-5:])
+        assert [each["title"] for each in browsers[0].ask("GET /inbox")["alerts"]][::-1] == list(
+            expected.values()
+        )
