@@ -98,6 +98,7 @@ def test_filters_keys_deleting_and_the_clock(open_console, gateway):
 
 def test_a_long_queue_comes_in_pages_and_a_rare_one_is_searched_for(open_console, gateway, monkeypatch):
     monkeypatch.setattr(notifications, "_SLICE", 100)
+    monkeypatch.setattr("gateway.store.blocks.Blocks.of", lambda *_: list(range(50)))  # A long history.
     gateway.send("rare", alert="Needle")
     gateway.send_all(Submission(subscriber="alice", alert=Alert(str(n))) for n in range(500))
     assert call(gateway, "GET", "/v1/console/notifications?subscriber=rare")["notifications"] == []
