@@ -86,7 +86,7 @@ def run(
 
         def show(done: float) -> None:
             nonlocal shown_at
-            if done == 1 or time.monotonic() > shown_at + _REDRAW_EVERY:
+            if (done == 1 and not bar.finished) or time.monotonic() > shown_at + _REDRAW_EVERY:
                 shown_at = time.monotonic()
                 bar.update(task, completed=done, description="Finishing" if done == 1 else None, refresh=True)
 

@@ -16,11 +16,13 @@ import pytest
 
 from gateway import policies
 from gateway.bearers.simulated import air_link
+from gateway.common.times import HOUR
 from gateway.policies import Policy
 from gateway.wire import pcap
 from phone_sim import lab
 from phone_sim.lab.scenarios import merging, parts, plan, study, workers
 from phone_sim.lab.scenarios.origin import OriginServer
+from phone_sim.lab.scenarios.simulation import simulate
 from tests.lab.conftest import SMALLEST
 
 MIXED = {
@@ -317,9 +319,15 @@ def wait_until(condition):
 
 @linux_only
 @pytest.mark.parametrize(
-    ("victim", "complaint"), [("all", "Aborted"), ("worker", "was killed"), ("main", "")]
+    ("victim", "number", "complaint"),
+    [
+        ("all", signal.SIGINT, "Aborted"),
+        ("worker", signal.SIGKILL, "was killed"),
+        ("main", signal.SIGKILL, ""),
+        ("main", signal.SIGTERM, ""),
+    ],
 )
-def test_a_run_that_is_stopped_leaves_no_process(tmp_path, victim, complaint):
+def test_a_run_that_is_stopped_leaves_no_process(tmp_path, victim, number, complaint):
     (tmp_path / "long.toml").write_text(SMALLEST)
     code = "import signal as s; s.signal(s.SIGINT, s.default_int_handler)\n"  # A background job ignores it.
     code += "from phone_sim.cli.main import main; main()"
@@ -330,9 +338,9 @@ def test_a_run_that_is_stopped_leaves_no_process(tmp_path, victim, complaint):
             pids = list(map(int, Path(f"/proc/{main.pid}/task/{main.pid}/children").read_text().split()))
             assert len(pids) == 2
             if victim == "all":
-                os.killpg(main.pid, signal.SIGINT)
+                os.killpg(main.pid, number)
             else:
-                os.kill(main.pid if victim == "main" else pids[0], signal.SIGKILL)
+                os.kill(main.pid if victim == "main" else pids[0], number)
             errors = main.communicate(timeout=60)[1]
         finally:
             main.kill()
@@ -340,7 +348,33 @@ def test_a_run_that_is_stopped_leaves_no_process(tmp_path, victim, complaint):
     assert complaint in errors
     assert "Traceback" not in errors
     wait_until(lambda: not any(map(is_running, pids)))
-    assert victim == "main" or not list(tmp_path.glob("out/*/*"))
+    assert (victim, number) == ("main", signal.SIGKILL) or not list(tmp_path.glob("out/*/*"))
+
+
+def test_a_run_reports_progress_after_its_window_too():
+    """That is how a worker finds out that nobody waits for it any more."""
+    phones = [{"name": "all", "count": 3}]
+    traffic = [{"to": "all", "channel": "pull", "at": 1, "ttl": "1h"}]
+    [part] = divided({"duration": "1m", "phones": phones, "traffic": traffic})
+    shares = []
+    assert simulate(part, 1, {}, shares.append).ended > HOUR
+    assert shares == sorted(shares)
+    assert shares.count(1) > 20
+
+
+def test_a_policy_that_fails_after_the_window_stops_the_run_at_once():
+    asked = []
+
+    class Late(Policy):
+        def channel(self, notification, phone):
+            asked.append(notification)
+            return "pull" if len(asked) < 9 else "neither"
+
+    phones, traffic = [{"name": "all"}], [{"to": "all", "every": 10, "ttl": "1h"}]
+    gateway = {"policy": Late, "coalesce": False}
+    with pytest.raises(lab.Invalid, match="neither"):
+        lab.run({"duration": "1m", "warm_up": 0, "gateway": gateway, "phones": phones, "traffic": traffic})
+    assert len(asked) < 12
 
 
 def test_ctrl_c_is_not_swallowed_by_a_deferred(monkeypatch):

@@ -2,8 +2,10 @@
 
 import csv
 import shutil
-from collections.abc import Iterable
-from contextlib import suppress
+import signal
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -40,7 +42,7 @@ def prepare(folder: Path) -> None:
     if old and not (folder / _MARK).exists():
         raise Invalid(f"--out: {old[0]} is not from an earlier run, and would be lost; choose another folder")
     (folder / _MARK).touch()
-    discard_parts(folder)
+    _discard_parts(folder)
     for path in old:
         path.unlink()
     for place in (*runs, folder / "runs") if runs else ():
@@ -48,7 +50,28 @@ def prepare(folder: Path) -> None:
             place.rmdir()
 
 
-def discard_parts(folder: Path) -> None:
+@contextmanager
+def discarding_parts(folder: Path) -> Iterator[None]:
+    """Delete the parts' files at the end, even if that is a batch system's time limit or a lost terminal."""
+
+    def end(number: int, frame: object) -> None:
+        _discard_parts(folder)
+        signal.signal(number, signal.SIG_DFL)
+        signal.raise_signal(number)
+
+    numbers = (signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
+    fatal = [each for each in numbers if signal.getsignal(each) == signal.SIG_DFL]
+    for each in fatal:
+        signal.signal(each, end)
+    try:
+        yield
+    finally:
+        _discard_parts(folder)
+        for each in fatal:
+            signal.signal(each, signal.SIG_DFL)
+
+
+def _discard_parts(folder: Path) -> None:
     shutil.rmtree(folder / PARTS, ignore_errors=True)
 
 

@@ -62,12 +62,14 @@ def simulate(
             )
             for name, path in paths.items()
         }
-        return _Simulation(part, seed, outputs).run(progress)
+        return _Simulation(part, seed, outputs, progress).run()
 
 
 class _Simulation:
-    def __init__(self, part: Part, seed: int, outputs: Mapping[str, RecordFile]) -> None:
-        self._part, self._seed, self._outputs = part, seed, outputs
+    def __init__(
+        self, part: Part, seed: int, outputs: Mapping[str, RecordFile], progress: Callable[[float], object]
+    ) -> None:
+        self._part, self._seed, self._outputs, self._progress = part, seed, outputs, progress
         self._prepared = prepared = part.prepared
         scenario = prepared.scenario
         store = Store if scenario.steps else _NullStore
@@ -92,11 +94,11 @@ class _Simulation:
         testbed.serve, gateway.air.network.activity = self._origin.serve, self._costs
         self._tracer = Tracer(testbed, prepared.start, outputs.get(files.TRACE), is_whole=part.count == 1)
 
-    def run(self, progress: Callable[[float], object]) -> PartResult:
+    def run(self) -> PartResult:
         try:
             with _interrupting_between_calls(self.testbed.timeline):
                 self._set_up()
-                result = self._measure(progress)
+                result = self._measure()
         finally:
             self.testbed.gateway.backend.stop()
             self.testbed.gateway.store.close()
@@ -116,7 +118,7 @@ class _Simulation:
             self._part, self._seed, self.testbed, self._phones, self.measurements, self._origin, self._costs
         )
 
-    def _measure(self, progress: Callable[[float], object]) -> PartResult:
+    def _measure(self) -> PartResult:
         prepared, timeline, workload = self._prepared, self.testbed.timeline, self._workload
         whole = prepared.warm_up + prepared.duration
 
@@ -126,8 +128,7 @@ class _Simulation:
                 timeline.run_until(min(timeline.now + whole // _PROGRESS_STEPS + 1, end - 1))
                 if timeline.now == end - 1:
                     timeline.jump(1)
-                self._check_policy()
-                progress((timeline.now - prepared.start + prepared.warm_up) / whole)
+                self._report((timeline.now - prepared.start + prepared.warm_up) / whole)
 
         workload.start()
         if prepared.warm_up:
@@ -171,6 +172,11 @@ class _Simulation:
             was_cut_short=was_cut_short,
         )
 
+    def _report(self, share: float) -> None:
+        """Every long loop calls this, since it raises if the policy has failed or the caller has gone."""
+        self._check_policy()
+        self._progress(share)
+
     def _check_policy(self) -> None:
         """A daemon lets the default decide when a policy fails. The figures would then be of neither."""
         if error := self.testbed.gateway.policy_errors.first:
@@ -190,6 +196,7 @@ class _Simulation:
             phone.modem.switch_on()
             if count % _ATTACHING == 0 or count == len(phones):
                 testbed.timeline.settle()
+                self._report(0)
         return phones
 
     def _open_window(self) -> None:
@@ -212,11 +219,13 @@ class _Simulation:
         while measurements.unfinished and workload.load <= budget and timeline.now - began < LONGEST:
             step = max(10 * SECOND, (timeline.now - began) // 20)
             timeline.run_until(timeline.now + step, lambda: not measurements.unfinished)
+            self._report(1)
         was_cut_short = bool(measurements.unfinished)
         workload.stop_traffic()
         workload.limit_to(measurements.awaited)
         while measurements.unfinished and measurements.live:
             timeline.run_until(timeline.now + MINUTE, lambda: not measurements.unfinished)
+            self._report(1)
         return was_cut_short
 
     def _drain(self, until: int | None = None) -> None:

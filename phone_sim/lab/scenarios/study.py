@@ -54,7 +54,7 @@ def conduct(
     with ExitStack() as stack:
         if folder:
             files.prepare(folder)
-            stack.callback(files.discard_parts, folder)
+            stack.enter_context(files.discarding_parts(folder))
         planned = list(_planned_runs(plan, folder))
         tasks = [task for run in planned for task in run.tasks]
         meter = _Meter(tasks, progress)
