@@ -1,5 +1,7 @@
 """Running scenarios. The lab is imported only once one of these commands is chosen."""
 
+import atexit
+import gc
 import time
 from pathlib import Path
 
@@ -65,6 +67,7 @@ def run(
     from phone_sim.lab.scenarios import files, labels, plan, study, terminal, workers
 
     _refuse_phone_options()
+    atexit.register(gc.freeze)  # Or Python spends a fifth of a second collecting garbage on its way out.
     flags = {"seed": seed, "sweep.seeds": seeds, **{f"output.{key}": on for key, on in switches.items()}}
     sets += tuple(f"{key}={labels.spelled(value)}" for key, value in flags.items() if value is not None)
     try:
