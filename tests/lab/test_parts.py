@@ -20,9 +20,8 @@ from gateway.common.times import HOUR
 from gateway.policies import Policy
 from gateway.wire import pcap
 from phone_sim import lab
-from phone_sim.lab.scenarios import merging, parts, plan, study, workers
+from phone_sim.lab.scenarios import merging, parts, plan, simulation, study, workers
 from phone_sim.lab.scenarios.origin import OriginServer
-from phone_sim.lab.scenarios.simulation import simulate
 from tests.lab.conftest import SMALLEST
 
 MIXED = {
@@ -220,10 +219,31 @@ def test_phones_that_share_anything_stay_together(folder, eagerly, changes, toge
     homes = {name: {part.index for part in found if part.places[name]} for name in "abcde"}
     for group in together:
         [home] = set().union(*(homes.pop(name) for name in group))
-        assert found[home].phones_interact
+        assert set(group) <= found[home].coupled
     assert all(len(each) > 1 for each in homes.values())
     subscribers = [each for part in found for own in part.prepared.subscribers.values() for each in own]
     assert len(subscribers) == len(set(subscribers)) == 1000
+
+
+def test_phones_outside_a_cell_get_no_load_while_it_finishes(folder, monkeypatch):
+    """The others would use up what may be spent there, and sooner the fewer parts there are."""
+    monkeypatch.setattr(simulation, "LEAST_BUDGET", 100)
+    scenario = {
+        "duration": "1m",
+        "warm_up": 0,
+        "output": {"report": False},
+        "cells": [{"name": "square", "channels": 1}],
+        "phones": [{"name": "others", "count": 10}, {"name": "crowd", "count": 2, "cell": "square"}],
+        "traffic": [
+            {"to": "others", "every": "1m"},
+            {"to": "crowd", "every": "5m", "at": 1, "ttl": "1m"},
+            {"to": "crowd", "channel": "pull", "at": 1, "ttl": "1h"},
+        ],
+    }
+    summary = lab.run(scenario, set={"phones.crowd.sessions_per_hour": 0.001}, out="out").summary
+    assert not any("traffic was stopped" in each for each in summary["warnings"])
+    trace = pandas.read_json("out/trace.jsonl", lines=True)
+    assert set(trace[(trace.event == "accepted") & (trace.t > 120)].subscriber) == {"crowd-1", "crowd-2"}
 
 
 def test_parts_are_even_however_uneven_a_file_is(folder, eagerly):
@@ -357,7 +377,7 @@ def test_a_run_reports_progress_after_its_window_too():
     traffic = [{"to": "all", "channel": "pull", "at": 1, "ttl": "1h"}]
     [part] = divided({"duration": "1m", "phones": phones, "traffic": traffic})
     shares = []
-    assert simulate(part, 1, {}, shares.append).ended > HOUR
+    assert simulation.simulate(part, 1, {}, shares.append).ended > HOUR
     assert shares == sorted(shares)
     assert shares.count(1) > 20
 

@@ -33,7 +33,7 @@ class Part(Struct, frozen=True, kw_only=True):
     prepared: Prepared  # With the subscribers, updates and coverage of this part alone.
     places: dict[str, range]  # Which of each population's phones those are.
     load: float  # About how many phones, updates, polls and sessions it has, with the warm-up.
-    phones_interact: bool  # Whether what one of them is sent can change what another meets.
+    coupled: frozenset[str]  # The populations in which what one phone is sent can change what another meets.
     index: int = 0
     count: int = 1
 
@@ -53,13 +53,13 @@ def divide(prepared: Prepared) -> list[Part]:
     while whole >= (2 * count) ** 2 * LOAD_STEP:  # Powers of two come out even on most machines.
         count *= 2
     shares = _share_out(loads, groups, min(count, prepared.scenario.max_parts))
-    coupled = {name for group in groups for name in group}
+    coupled = frozenset(name for group in groups for name in group)
     return [
         Part(
             prepared=own,
             places={name: share.places.get(name, range(0)) for name in loads},
             load=share.load,
-            phones_interact=not coupled.isdisjoint(share.places),
+            coupled=coupled.intersection(share.places),
             index=index,
             count=len(shares),
         )

@@ -10,6 +10,7 @@ import gc
 import itertools
 import signal
 import threading
+from collections import ChainMap, Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -213,8 +214,9 @@ class _Simulation:
     def _cool_down(self) -> bool:
         """Keep up the load until the window's notifications have ended. Says whether it gave up on that."""
         timeline, measurements, workload = self.testbed.timeline, self.measurements, self._workload
-        if not self._part.phones_interact:
-            workload.limit_to(measurements.awaited)
+        subscribers = self._prepared.subscribers
+        coupled = Counter(each for name in self._part.coupled for each in subscribers[name])
+        workload.limit_to(ChainMap(coupled, measurements.awaited) if coupled else measurements.awaited)
         budget, began = workload.load * (1 + MOST_WINDOWS) + LEAST_BUDGET, timeline.now
         while measurements.unfinished and workload.load <= budget and timeline.now - began < LONGEST:
             step = max(10 * SECOND, (timeline.now - began) // 20)
