@@ -157,7 +157,7 @@ def _live(share: float, folder: Path) -> Cost | None:
     """A daemon that falls behind pays for more calls than the city makes, which would flatter the lab."""
     simulated = _lab(share, folder).show("the smaller city")
     city = plan.load("city", _scaled(share)).first
-    # The lab counts the day's calls. Both sides go on dialling until the last pull has ended.
+    # The lab counts the day's calls. The fleet goes on dialling until the last pull has ended.
     longest = max(duration(each.ttl, "ttl") for each in city.traffic if each.channel == "pull")
     expected = simulated.calls * (1 + longest / city.length)
     for day in LIVE_DAYS:

@@ -2,11 +2,16 @@
 
 Each figure is of the whole command, with its start-up and its report. The release has no warm-up, so ours is
 given none either. Both then meet the same arrivals, and that is checked, as is the length of their traces.
+The last row of each size leaves the automatic warm-up on, so ours simulates more than it is credited with.
+
+`python -m benchmarks.lab 0.1` tries it all at a tenth of the size.
 """
 
 import compileall
 import json
+import math
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -15,11 +20,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.harness import compare, scratch
+from benchmarks.harness import compare, release, scratch
 
-RELEASE = "f994a2f"
 ROOT = Path(__file__).parent.parent
-SIZES = {"small": (40, 3), "large": (700, 1)}  # The phones of each population, and the rounds.
+SIZES = (40, 3), (700, 1)  # The phones of each population, and the rounds.
+ROWS = (
+    ("on all cores", "all cores", "one core"),
+    ("on all cores", "all cores", "0.1.0"),
+    ("on one core", "one core", "0.1.0"),
+    ("with a warm-up", "warmed up", "0.1.0"),
+)
 SCENARIO = """
 duration = "4h"
 
@@ -81,52 +91,38 @@ def run_scenario(*arguments: object, tree: Path = ROOT) -> Usage:
     return Usage(wall, used.ru_utime + used.ru_stime, sum(peaks.values()))
 
 
-def _unpack_release(folder: Path) -> bool:
-    archive = subprocess.run(
-        ["git", "archive", RELEASE, "gateway", "phone_sim"], cwd=ROOT, capture_output=True
-    )
-    if archive.returncode:
-        print(f"lab: this clone has no commit {RELEASE}, so the release is left out", flush=True)
-        return False
-    folder.mkdir()
-    subprocess.run(["tar", "-x"], cwd=folder, input=archive.stdout, check=True)
-    return True
-
-
 def _amount(out: Path) -> tuple[int, int]:
     """The notifications that a run measured, and the events that it traced."""
     with (out / "trace.jsonl").open("rb") as trace:
         return json.loads((out / "summary.json").read_text())["submitted"], sum(1 for _ in trace)
 
 
-def main() -> None:
-    with scratch() as folder:
+def main(size: float = 1) -> None:
+    for package in "gateway", "phone_sim":
+        compileall.compile_dir(ROOT / package, quiet=2)  # As the release is.
+    with release() as source, scratch() as folder:
         sides = {
             "all cores": (ROOT, ["--set=warm_up=0"]),
             "one core": (ROOT, ["--set=warm_up=0", "--jobs=1"]),
+            "warmed up": (ROOT, []),
+            "0.1.0": (source, []),
         }
-        if _unpack_release(folder / "release"):
-            sides["0.1.0"] = folder / "release", []
-        for tree, _ in sides.values():
-            for package in "gateway", "phone_sim":
-                compileall.compile_dir(tree / package, quiet=2)
-        for size, (count, rounds) in SIZES.items():
-            (scenario := folder / f"{size}.toml").write_text(SCENARIO.format(count=count))
-            usages, amounts = defaultdict[str, list[Usage]](list), {}
+        scenario, out = folder / "scenario.toml", folder / "out"
+        for count, rounds in SIZES:
+            scenario.write_text(SCENARIO.format(count=math.ceil(count * size)))
+            walls, amounts = defaultdict[str, list[float]](list), {}
             for _ in range(rounds):
                 for side, (tree, options) in sides.items():
-                    usages[side].append(run_scenario(scenario, "--out", folder / side, *options, tree=tree))
-                    amounts[side] = _amount(folder / side)
-            submitted, events = amounts["all cores"]
-            if any(theirs != submitted or traced > events for theirs, traced in amounts.values()):
+                    walls[side].append(run_scenario(scenario, "--out", out, *options, tree=tree).wall)
+                    amounts[side] = _amount(out)
+                    shutil.rmtree(out)  # Or the next run would pay for deleting it.
+            submitted, events = amounts["0.1.0"]
+            if any(ours != submitted or traced < events for ours, traced in amounts.values()):
                 sys.exit(f"lab: the runs did not simulate the same: {amounts}")
-            rates = {side: [submitted / each.wall for each in own] for side, own in usages.items()}
-            name = f"lab, {submitted:,} notifications"
-            for other in list(sides)[1:]:
-                compare(f"{name}: on all cores", rates["all cores"], rates[other], "/s", other)
-            if "0.1.0" in sides:
-                compare(f"{name}: on one core", rates["one core"], rates["0.1.0"], "/s", "0.1.0")
+            rates = {side: [submitted / wall for wall in own] for side, own in walls.items()}
+            for name, side, other in ROWS:
+                compare(f"lab, {submitted:,} notifications: {name}", rates[side], rates[other], "/s", other)
 
 
 if __name__ == "__main__":
-    main()
+    main(*map(float, sys.argv[1:]))
