@@ -231,8 +231,8 @@ class NotificationService:
 
         async def step(before: int, wanted: int) -> tuple[list[Record], int | None]:
             needs = Needs([subscriber]) if subscriber else Needs(due=True)
-            if not await self._batcher.run(catch_up, needs, has_caught_up):
-                return [], before
+            while not await self._batcher.run(catch_up, needs, has_caught_up):
+                pass
             found, below = self._store.notifications.search(search, before, wanted)
             self._backend.read_ahead(n.subscriber for n in found if not n.reason)
             return list(map(self._records.of, found)), below

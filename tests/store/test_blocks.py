@@ -5,11 +5,13 @@ import random
 import shutil
 import sqlite3
 from contextlib import closing
+from functools import partial
 
 import pytest
 
 from gateway.config import Settings
 from gateway.store.blocks import BLOCK_BITS
+from gateway.store.notifications import Search
 from gateway.store.sqlite import Sqlite
 from tests.web.subscribers import InMemoryApi
 
@@ -126,6 +128,15 @@ def test_the_cap_holds_before_the_queue_is_loaded_and_the_sums_end_exact(start, 
     monkeypatch.setattr("gateway.engine.backend.LOADED_AT_ONCE", 100)
     assert in_the_background == start().gateway.backend.usage
     assert (in_the_background.live, in_the_background.weight) == (9 * BLOCK, 9 * BLOCK + 4 * 2)
+
+
+def test_the_consoles_page_waits_for_the_queue_and_can_be_followed(start):
+    api = start()
+    search = partial(api.gateway.notifications.search, Search(service=None), limit=5, most_steps=1)
+    first = api.result(search(None))
+    pages = first.notifications, api.result(search(first.next)).notifications
+    numbers = [api.gateway.ids.number(each.id) for page in pages for each in page]
+    assert numbers == list(range(12 * BLOCK - 1, 12 * BLOCK - 11, -1))
 
 
 def test_a_list_of_everyones_waits_for_what_has_expired_meanwhile(start):
