@@ -57,5 +57,5 @@ class Loader:
             self.load(subscriber)
         if not self._read:
             self._queue.source = None
-            for service, (count, weight) in self.unloaded.by_service.items():  # What its sums were out by.
+            for service, (count, weight) in self.unloaded.by_service.items():  # Of damaged rows.
                 self._usage.add(service, -count, -weight)

@@ -32,6 +32,11 @@ _OWNERS = "SELECT subscriber, service FROM notifications WHERE number = ?"
 _BLOCK, _IN_BLOCK = f"number >> {BLOCK_BITS}", "number BETWEEN ? AND ?"
 _BY_SUBSCRIBER = "notifications INDEXED BY notifications_by_subscriber"
 _IS_LIVE = "number NOT IN (SELECT number FROM outcomes)"
+_WEIGHT = (  # As `weigh`, in SQLite. It spares most rows the parsing of their JSON.
+    "length(content) / 1024 + CASE WHEN instr(content, '\"invalidate\":[') AND json_valid(content)"
+    " AND json_extract(content, '$.channel') IS NULL"
+    " THEN max(1, coalesce(json_array_length(content, '$.invalidate'), 1)) ELSE 1 END"
+)
 _LIVE_STATES = {"scheduled": "state IS NULL AND sequence = 0", "pending": "state IS NULL AND sequence > 0"}
 
 # The sqlite3 module looks for an adapter for each None, bool or bytes, at the cost of ten plain values.
@@ -164,14 +169,12 @@ class NotificationTable:
         return map(self._notification, self._database.rows(query, subscriber, as_array(own)) if own else ())
 
     def usage(self, block: int) -> Iterator[Row]:
-        """Each service charged for what is live there, the count, and the weight less lists' `places`."""
-        size = "length(CASE WHEN length(content) > 16 THEN content ELSE"
-        size += (
-            " coalesce((SELECT c.content FROM contents c WHERE c.number = notifications.content), '') END)"
-        )
+        """Each service charged for what is live there, the count, and the weight."""
+        shared = f"(SELECT {_WEIGHT} FROM contents WHERE contents.number = notifications.content)"
         return self._database.rows(
             "SELECT coalesce(nullif(service, ''), reference, ''), sum(service <> ''),"
-            f" sum(1 + (service <> '') * {size} / 1024) FROM notifications"
+            f" sum(CASE WHEN service = '' THEN 1 WHEN content GLOB '{{*' THEN {_WEIGHT}"
+            f" ELSE coalesce({shared}, 1) END) FROM notifications"
             f" WHERE {_IN_BLOCK} AND {_IS_LIVE} GROUP BY 1",
             *span(block),
         )

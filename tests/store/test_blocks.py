@@ -130,6 +130,21 @@ def test_the_cap_holds_before_the_queue_is_loaded_and_the_sums_end_exact(start, 
     assert (in_the_background.live, in_the_background.weight) == (9 * BLOCK, 9 * BLOCK + 4 * 2)
 
 
+@pytest.mark.parametrize("is_shared", [False, True])
+def test_a_list_of_invalidations_has_its_whole_weight_before_it_is_loaded(start, is_shared):
+    api, fields = start(), {"invalidate": [{"url": f"{URL}/{n}"} for n in range(5)]}
+    api.ask("PUT /subscribers/member/topics/news", {})
+    lookalike = {"alert": {"title": "hi", "data": fields}}
+    for each in fields, {**fields, "url": URL, "channel": "pull"}, lookalike:
+        if is_shared:
+            assert api.ask("POST /topics/news/notifications", each)["count"] == 1
+        else:
+            assert api.ask("POST /notifications", {"subscriber": "member", **each})["state"] == "pending"
+    exact, api = api.gateway.backend.usage, start()
+    assert api.gateway.queue.source
+    assert api.gateway.backend.usage == exact
+
+
 def test_the_consoles_page_waits_for_the_queue_and_can_be_followed(start):
     api = start()
     search = partial(api.gateway.notifications.search, Search(service=None), limit=5, most_steps=1)
