@@ -184,6 +184,7 @@ class Postgres:
 
     def roll_back(self) -> None:
         self._read_ahead.clear()
+        self._expected.clear()  # In an outage, their jobs are refused before they ask.
         if self.is_dirty and self.is_connected:
             self._run("ROLLBACK", ())
         self.is_dirty = False

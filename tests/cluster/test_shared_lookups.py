@@ -7,7 +7,7 @@ from twisted.internet import defer
 
 from gateway.core.notification import Alert, Content, Notification
 from gateway.services.idempotency import IdempotencyKey
-from gateway.store.postgres import Postgres
+from gateway.store.postgres import MOST_READ_AHEAD, Postgres
 from gateway.store.store import Store
 from tests.pap.initiator import Initiator, si
 
@@ -60,3 +60,16 @@ def test_what_was_read_ahead_lasts_only_as_long_as_its_transaction(a, url, state
         getattr(store.database, end)()
         Initiator(a).push(si("hi"), id="taken meanwhile")
         assert table.has_reference("default", "taken meanwhile")
+
+
+def test_the_lookups_of_requests_that_an_outage_refused_are_forgotten(url, statements):
+    with closing(Store(Postgres(url))) as store:
+        table = store.notifications
+        for n in range(MOST_READ_AHEAD):
+            table.expect_reference("default", f"refused {n}")
+        store.roll_back()
+        for id in "abc":
+            table.expect_reference("default", id)
+        statements.clear()
+        assert not any(table.has_reference("default", id) for id in "abc")
+        assert len(statements) == 1
