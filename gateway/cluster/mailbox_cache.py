@@ -203,9 +203,8 @@ class MailboxCache(Queue):
                 most -= mailbox.advance(now, changes, most)
 
     def close(self, now: int, changes: Changes) -> None:
-        for (
-            subscriber
-        ) in self._in_session_elsewhere:  # End those no longer spared, which the owner would go on to send.
+        """First end the pulls that are no longer spared, which their owner would go on to send."""
+        for subscriber in self._in_session_elsewhere:
             super().open(subscriber, now, changes)
         super().close(now, changes)
 

@@ -3,7 +3,7 @@
 The next occurrence is always an ordinary scheduled notification or publication. So it counts towards the
 quotas, and enters the queue at its time and in its place among other versions, even after downtime. What
 was missed beyond it is not made up, except for the latest, and that only if the scheduled one is gone.
-It takes the place that it would have had, among the versions that `FanOut` has noted meanwhile.
+It takes the place that it would have had, among the versions that `LatestVersions` has noted meanwhile.
 """
 
 from contextlib import suppress

@@ -4,6 +4,7 @@ A row is named by the counter at its publication's release, and never changes. A
 publication and every notification, so a row is deleted only when nothing refers to it.
 """
 
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -47,14 +48,10 @@ class ContentTable:
 
     def number_of(self, content: Content) -> int | None:
         """Of the row that has just this. A policy can change a copy's, and format 1 shared none."""
-        try:
-            return (
-                content.released[1]
-                if content.released and self.get(content.released[1])[0] == content
-                else None
-            )
-        except ValueError:
-            return None
+        with suppress(ValueError):
+            if content.released and self.get(number := content.released[1]).content == content:
+                return number
+        return None
 
     def prune(self, expired_by: int, most: int) -> None:
         database = self._database

@@ -94,7 +94,7 @@ ALTER TABLE alerts ADD COLUMN shared bigint, ADD COLUMN previous_shared bigint, 
 CREATE INDEX alerts_by_shared ON alerts (shared) WHERE shared IS NOT NULL;
 CREATE INDEX alerts_by_previous_shared ON alerts (previous_shared) WHERE previous_shared IS NOT NULL;
 
--- Nodes assign none, but finish those that `wapgate copy` brings.
+-- Nodes assign none, but finish those that `wapgate copy-db` brings.
 CREATE TABLE assigned_copies (
     first       bigint PRIMARY KEY,
     publication bigint NOT NULL,
