@@ -96,8 +96,8 @@ def serve(
     from gateway.cli import logs
     from gateway.common.allow import Target
     from gateway.common.clock import use_monotonic_time
-    from gateway.common.turns import call_after_reads
     from gateway.daemon import Daemon, Options
+    from gateway.http.after_reads import call_after_reads
     from gateway.store.opening import is_url
 
     if not db:

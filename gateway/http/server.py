@@ -8,8 +8,8 @@ from twisted.internet import defer, interfaces, protocol
 from twisted.logger import Logger
 
 from gateway.common.clock import system_time
-from gateway.common.turns import caller_after_reads
 from gateway.config import Settings
+from gateway.http.after_reads import caller_after_reads
 from gateway.http.connection import SWEEP, Handler, HttpConnection
 from gateway.http.refusals import Refusals
 from gateway.http.shares import MAX_BUFFERED, Shares

@@ -51,7 +51,8 @@ def test_both_stores_have_the_same_tables_and_columns(url):
         query = (
             "SELECT m.name, c.name FROM sqlite_master m, pragma_table_info(m.name) c WHERE m.type = 'table'"
         )
-        ours = sorted(lite.rows(query), key=lambda row: row[0])
+        # PostgreSQL has indexes in place of the blocks' summaries.
+        ours = sorted((row for row in lite.rows(query) if row[0] != "blocks"), key=lambda row: row[0])
         theirs = shared.rows(
             "SELECT table_name::text, column_name::text FROM information_schema.columns"
             " WHERE table_schema = current_schema() ORDER BY 1, ordinal_position"

@@ -6,8 +6,8 @@ import pytest
 from twisted.internet.pollreactor import PollReactor
 
 from gateway.common.errors import Conflict
-from gateway.common.turns import call_after_reads, caller_after_reads
 from gateway.http.access import Access
+from gateway.http.after_reads import call_after_reads, caller_after_reads
 from gateway.http.messages import Request
 from gateway.http.router import Route, Router
 
