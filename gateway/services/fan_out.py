@@ -40,7 +40,7 @@ class FanOut:
         self._assignments, self._batcher, self._backend = store.assignments, batcher, backend
         self._streams, self._copies, self._versions = streams, copies, versions
         self._next_topic = ""  # The first name that is still to have its turn. A broadcast's is "".
-        self._job = Job(self._continue, self._needs)
+        self._job = Job(self._continue, self._needs, split=self._pass_assigned)
         self._alarm = clock.alarm(lambda: batcher.schedule(self._job))
 
     @property
@@ -125,11 +125,24 @@ class FanOut:
         elif self._batcher.barrier:
             self._batcher.barrier = None
         else:
-            for each in self._next_slices():
-                self._next_topic = f"{each[0].content.topic or ''}\x01"  # First, so one that fails is passed.
-                self._send(tx, *each)
+            self._send_next(tx)
         self.release_due(tx)
         self.plan()
+
+    def _send_next(self, tx: Transaction) -> None:
+        for each in self._next_slices():
+            self._next_topic = f"{each[0].content.topic or ''}\x01"  # First, so one that fails is passed.
+            self._send(tx, *each)
+
+    def _pass_assigned(self) -> None:
+        """The job has failed. If that was on what is assigned, the other topics still get their turns."""
+
+        def apply(tx: Transaction) -> None:
+            if self._assignments.count():
+                self._send_next(tx)
+                self.release_due(tx)
+
+        self._batcher.run_in_background(apply, lambda: _needs_of(self._next_slices()))
 
     @property
     def _may_assign(self) -> bool:
@@ -153,8 +166,13 @@ class FanOut:
 
     def _next_slices(self) -> list[_Slice]:
         """They have room of their own, so that no stream of new publications can hold them up."""
-        slices = list(self._slices(self._table.sending(self._next_topic, FAN_OUT), FAN_OUT))
-        return slices or list(self._slices(self._table.sending("", FAN_OUT), FAN_OUT))
+        assigned = (self._table.get(each.publication, None) for each in self._assignments.all(most=1))
+        held = {p.content.topic for p in assigned if p}
+        for start in self._next_topic, "":
+            sending = (p for p in self._table.sending(start, FAN_OUT) if p.content.topic not in held)
+            if slices := list(self._slices(sending, FAN_OUT)):
+                break
+        return slices
 
     def _slices(self, publications: Iterable[Publication], room: int) -> Iterator[_Slice]:
         for p in publications:

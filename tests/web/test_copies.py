@@ -262,3 +262,23 @@ def test_a_full_inbox_always_has_the_newest(monkeypatch, seed):
         assert [each["title"] for each in browsers[0].ask("GET /inbox")["alerts"]][::-1] == list(
             expected.values()
         )
+
+
+@pytest.mark.parametrize("most_assigned", [0, 20])
+def test_a_slice_that_cannot_be_made_holds_up_no_other_topic(monkeypatch, most_assigned):
+    monkeypatch.setattr("gateway.services.fan_out.MOST_ASSIGNED", most_assigned)
+    api, browsers = audience()
+    for name in "abcde":
+        api.ask(f"PUT /subscribers/{name}/topics/other", {})
+    damage = "BEFORE INSERT ON alerts WHEN new.subscriber = 's3' BEGIN SELECT raise(ABORT, 'damaged'); END"
+    api.database.write(f"CREATE TRIGGER damage {damage}")
+    stuck = publish(api, "stuck")
+    other = api.ask("POST /topics/other/notifications", {"alert": {"title": "hi"}})
+    api.wait(10)
+    assert api.ask(f"GET /notifications/{other['id']}")["state"] == "sent"
+    api.database.write("DROP TRIGGER damage")
+    api.database.commit()
+    api.wait(2)
+    assert api.ask(f"GET /notifications/{stuck['id']}")["states"] == {"pending": len(NAMES)}
+    for each in browsers:
+        each.check()
