@@ -91,7 +91,9 @@ class PapRoutes:
         try:
             self._access.admission.admit(service, len(push.addresses))
             if len(push.addresses) > 1 or (push.content is not None and len(push.content.body) > MAX_INLINE):
-                Deferred.fromCoroutine(self._submit_large(service, push)).addBoth(answer)
+                accepted = Deferred.fromCoroutine(self._submit_large(service, push))
+                self._access.admission.track(len(push.addresses), accepted)  # In the step that admits it.
+                accepted.addBoth(answer)
                 return
             parsed = read_content(push.content)
             yield
@@ -108,15 +110,12 @@ class PapRoutes:
         )
 
     async def _submit_large(self, service: Service, push: pap.Push) -> Response:
-        """It takes no steps, so that a multicast counts as under way before the next is admitted."""
         if (content := push.content) and len(content.body) > MAX_INLINE:
             prepared = await self._gateway.worker.run(service.name, cost(content), lambda: prepare(content))
         else:
             prepared = prepare(content)
         accepted: Deferred[Response] = Deferred()
         self._submit(service, push, prepared, accepted.callback)
-        if len(push.addresses) > 1:
-            self._access.admission.track(len(push.addresses), accepted)
         return await accepted
 
     def _refuse_push(self, push: pap.Push, refusal: errors.Refused) -> Response:

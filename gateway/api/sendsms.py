@@ -61,9 +61,12 @@ class SendSmsRoutes:
             if datagram is None:
                 call.answer(self._accepted([]))
                 return
-            yield
+            is_single = len(message.recipients) == 1  # Others must count before the next request is admitted.
+            if is_single:
+                yield
             prepared = sendsms.prepare(datagram)
-            yield
+            if is_single:
+                yield
             drafts = self._content.from_sendsms(service, message, prepared)
         except errors.Refused as refusal:
             call.answer(_refused(refusal))

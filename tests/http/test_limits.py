@@ -4,6 +4,7 @@ import json
 import socket
 import time
 from functools import partial
+from urllib.parse import urlencode
 
 import pytest
 from twisted.internet import task
@@ -11,7 +12,9 @@ from twisted.internet import task
 from gateway.config import Settings
 from gateway.http import admission, connection, parser, server, shares
 from gateway.http.messages import Request
+from gateway.origin.worker import MAX_INLINE
 from gateway.schema import MAX_BATCH
+from gateway.wire.wap import wsp
 from tests.pap import initiator as pap
 from tests.support.raw_http import BODY, EVENTS, HEALTH, POST, SUBMIT, Peer
 
@@ -71,21 +74,41 @@ def test_a_body_of_the_largest_size_is_taken(gateway, connect):
     assert gateway.loop.call(lambda: gateway.daemon.http.shares.held) == 0
 
 
-def test_only_so_many_notifications_are_stored_at_once(gateway, monkeypatch):
+def array(_):
+    return b"/v1/notifications", b"", b"[%b,%b]" % (BODY, BODY)
+
+
+def multicast(id, content=None):
+    control = pap.control("push-message", [pap.ALICE, pap.BOB], push_id=id)
+    return b"/pap", b"", pap.multipart(control, content or pap.si())
+
+
+def large_multicast(id):
+    deck = f"<wml><card><p>{'Low tide. ' * (MAX_INLINE // 10)}</p></card></wml>"
+    return multicast(id, pap.part("text/vnd.wap.wml", deck))
+
+
+def sendsms(_):
+    push = wsp.connectionless(1, wsp.Push("text/plain", (), b"Low tide"))
+    fields = {"to": "15550100 15550101", "udh": bytes.fromhex("0605040b8423f0"), "text": push}
+    return b"/cgi-bin/sendsms", urlencode(fields).encode(), b""
+
+
+@pytest.mark.parametrize("to_two", [array, multicast, large_multicast, sendsms])
+def test_only_so_many_notifications_are_stored_at_once(gateway, monkeypatch, to_two):
     monkeypatch.setattr(admission, "MAX_UNDER_WAY", 5)
-    two, one, answers = (b"/v1/notifications", b"[%b,%b]" % (BODY, BODY)), (b"/v1/notifications", BODY), {}
+    answers = {}
 
-    def push(id):
-        return b"/pap", pap.multipart(pap.control("push-message", [pap.ALICE, pap.BOB], push_id=id), pap.si())
-
-    def in_one_turn(*requests):
-        for index, (path, body) in enumerate(requests):
-            request = Request("POST", path, b"", {b"content-type": pap.MULTIPART.encode()}, body, bool)
+    def in_one_turn(requests):
+        for index, (path, query, body) in enumerate(requests):
+            headers = {b"content-type": pap.MULTIPART.encode()} if body else {}
+            request = Request("POST" if body else "GET", path, query, headers, body, bool)
             gateway.daemon.http.handler(request, partial(answers.__setitem__, index))
 
-    for requests in [two, push("1"), two], [two, two, two], [push("2"), push("3"), push("4")]:
+    for ids in "123", "456":  # The second time shows that the first are counted no longer.
         answers.clear()
-        gateway.loop.call(gateway.daemon._handle_together, partial(in_one_turn, *requests, one))
+        requests = [*map(to_two, ids), (b"/v1/notifications", b"", BODY)]
+        gateway.loop.call(gateway.daemon._handle_together, partial(in_one_turn, requests))
         until(gateway, lambda: len(answers) == 4)
         statuses = [answers[index].stands_for or answers[index].status for index in range(4)]
         assert (sorted(statuses[:3]), statuses[3]) == ([202, 202, 503], 202)
