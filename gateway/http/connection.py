@@ -26,7 +26,8 @@ and so has the socket's send buffer:
     buffered    to Twisted's buffer         that is full                            stalled
     stalled     there; no request begins    the client has read it all              buffered
 
-A connection past the server's limit starts as `refusing`, and one under TLS as `buffered`.
+A connection past the server's limit starts as `refusing`, and one under TLS as `buffered`. While a stream
+is `direct`, `stream_writes` sends for it.
 """
 
 from collections import deque
@@ -41,6 +42,7 @@ from zope.interface import implementer
 from gateway.http.messages import Request, Response
 from gateway.http.parser import SMALL, Rejected, RequestParser
 from gateway.http.shares import Share
+from gateway.http.stream_writes import unsent_of
 
 if TYPE_CHECKING:
     from gateway.http.server import HttpServer
@@ -63,6 +65,7 @@ _Socket = Literal["direct", "buffered", "stalled"]
 @implementer(interfaces.IHalfCloseableProtocol, interfaces.IHandshakeListener, interfaces.IPushProducer)
 class HttpConnection(protocol.Protocol):
     transport: Any
+    send_directly: Callable[[bytes], int]
 
     def __init__(self, server: "HttpServer", share: Share | None) -> None:
         """`share` is that of the client's address, or None if there is no room for this connection."""
@@ -70,7 +73,7 @@ class HttpConnection(protocol.Protocol):
         self._input: _Input = "reading" if share else "refusing"
         self._output: _Output = "idle"
         self._socket: _Socket = "buffered"
-        self._parser = RequestParser(self)
+        self._parser, self._writes = RequestParser(self), server.stream_writes
         # Each with whether to keep the connection, and whether its client speaks only HTTP/1.0.
         self._queue: deque[tuple[Request | Response, bool, bool]] = deque()
         self._stream_ended: Callable[[], None] | None = None
@@ -85,7 +88,7 @@ class HttpConnection(protocol.Protocol):
 
     def connectionMade(self) -> None:
         if isinstance(self.transport, tcp.Connection):  # Under TLS, that would bypass the cipher.
-            self._socket, self._send_directly = "direct", self.transport.getHandle().send
+            self._socket, self.send_directly = "direct", self.transport.getHandle().send
         self._peer = self.transport.getPeer().host
         self.transport.setTcpNoDelay(True)
         self.transport.registerProducer(self, True)
@@ -239,13 +242,18 @@ class HttpConnection(protocol.Protocol):
 
     def write(self, data: bytes) -> None:
         if self._output == "streaming":
-            self._send(b"%x\r\n%b\r\n" % (len(data), data) if self._is_chunked else data)
+            data = b"%x\r\n%b\r\n" % (len(data), data) if self._is_chunked else data
+            if self._socket == "direct":
+                self._writes.add(self, data)
+            else:
+                self.send_rest(data)
 
     def end(self) -> None:
         ended, self._stream_ended = self._stream_ended, None
         if ended:
             ended()
             self.write(b"")  # The last chunk.
+            self._writes.flush()
             self._close()
 
     # Input.
@@ -296,6 +304,8 @@ class HttpConnection(protocol.Protocol):
     # Output.
 
     def _respond(self, response: Response) -> None:
+        if self._writes.waiting:  # Whoever has an answer can count on the streams having had its events.
+            self._writes.flush()
         if self._output == "closed":
             return
         (work, keep, old), is_late = self._queue.popleft(), self._output == "handling"
@@ -347,17 +357,16 @@ class HttpConnection(protocol.Protocol):
     def _send(self, data: bytes) -> None:
         # Twisted's `write` waits a turn and costs two more system calls. It is needed only once the
         # socket has been full, and from then on it keeps the order.
+        if rest := unsent_of(self, data) if self._socket == "direct" else data:
+            self.send_rest(rest)
+
+    def send_rest(self, data: bytes) -> None:
         if self._socket == "direct":
-            try:
-                written = self._send_directly(data)
-            except OSError:  # It is full, or lost. Twisted will find out which.
-                written = 0
-            if written == len(data):
-                return
-            self._socket, data = "buffered", data[written:]
-        self.transport.write(data)
-        if self._socket == "stalled":
-            self._server.count_unread(self, len(data))
+            self._socket = "buffered"
+        if self._output != "closed":
+            self.transport.write(data)
+            if self._socket == "stalled":
+                self._server.count_unread(self, len(data))
 
     def _close(self, linger: bool = False) -> None:
         if self._output == "closed":

@@ -13,6 +13,7 @@ from gateway.http.after_reads import caller_after_reads
 from gateway.http.connection import SWEEP, Handler, HttpConnection
 from gateway.http.refusals import Refusals
 from gateway.http.shares import MAX_BUFFERED, Shares
+from gateway.http.stream_writes import StreamWrites
 
 MAX_UNREAD_STREAM = 16 * 1024 * 1024
 
@@ -35,6 +36,7 @@ class HttpServer(protocol.ServerFactory):
         """`handle_together` is given the function that handles all the requests that have just been read."""
         self._after_reads = caller_after_reads(reactor)
         self._serve_together = partial(handle_together, self._serve_ready)
+        self.stream_writes = StreamWrites(self._after_reads)
         self._ready: list[HttpConnection] = []
         self.reactor, self.handler = reactor, handler
         self.shares = Shares(reactor, max_connections)
@@ -77,6 +79,7 @@ class HttpServer(protocol.ServerFactory):
             if limit.active():
                 limit.cancel()
         self.shares.stop()
+        self.stream_writes.stop()
 
     # For its connections.
 
