@@ -95,19 +95,22 @@ def _theirs(count: int) -> _Streams:
         return _streams(server, ["/fan/sse"] * count, lambda text: publish(body=text), "/v1/health")
 
 
+def _publish_whole(server: Server, message: object) -> None:
+    send_all(server, [("POST", "/v1/topics/fan/notifications", json.dumps(message).encode())])
+    while urllib3.request("GET", f"{server.url}/v1/publications?state=sending").json()["publications"]:
+        time.sleep(0.2)
+
+
 def _stored(source: Path | None) -> dict[str, float]:
     """Microseconds of CPU for each recipient, with no stream open."""
     costs = {}
     with scratch() as folder, gateway(folder, source=source) as server:
         subscribe(server, RECIPIENTS)
         for name, message in _PUBLICATIONS.items():
+            _publish_whole(server, message)  # So that each one with a URL has a version to replace.
             cpu = server.cpu_seconds()
             for _ in range(3):
-                send_all(server, [("POST", "/v1/topics/fan/notifications", json.dumps(message).encode())])
-                while urllib3.request("GET", f"{server.url}/v1/publications?state=sending").json()[
-                    "publications"
-                ]:
-                    time.sleep(0.2)
+                _publish_whole(server, message)
             costs[name] = (server.cpu_seconds() - cpu) / 3 / RECIPIENTS * 1e6
     return costs
 
