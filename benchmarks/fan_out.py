@@ -117,23 +117,19 @@ def _stored(source: Path | None) -> dict[str, float]:
 
 def main() -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    # A gateway gives HTTP half of its open files, of which 20,000 is a common limit.
-    for count in 1000, 9000:
-        ours, theirs = zip(*((_ours(count), _theirs(count)) for _ in range(ROUNDS)), strict=True)
-        for field, name, unit in (
-            ("time", f"one message to {count:,} streams", "ms"),
-            ("busy_time", "  among other requests", "ms"),
-            ("memory", "  memory for each", "KiB"),
-        ):
-            compare(name, *([getattr(each, field) for each in side] for side in (ours, theirs)), unit, "ntfy")
     with release() as source:
-        compare(
-            "  CPU for each",
-            [statistics.median(each.cpu for each in ours)],
-            [_ours(count, source).cpu],
-            "µs",
-            "0.1.0",
-        )
+        # A gateway gives HTTP half of its open files, of which 20,000 is a common limit.
+        for count in 1000, 9000:
+            rounds = ((_ours(count), _theirs(count), _ours(count, source)) for _ in range(ROUNDS))
+            ours, theirs, released = zip(*rounds, strict=True)
+            for field, name, unit, others, baseline in (
+                ("time", f"one message to {count:,} streams", "ms", theirs, "ntfy"),
+                ("busy_time", "  among other requests", "ms", theirs, "ntfy"),
+                ("memory", "  memory for each", "KiB", theirs, "ntfy"),
+                ("cpu", "  CPU for each", "µs", released, "0.1.0"),
+            ):
+                figures = ([getattr(each, field) for each in side] for side in (ours, others))
+                compare(name, *figures, unit, baseline)
         now, then = zip(*((_stored(None), _stored(source)) for _ in range(ROUNDS)), strict=True)
     for name in _PUBLICATIONS:
         figures = ([costs[name] for costs in side] for side in (now, then))

@@ -23,7 +23,8 @@ from typing import NamedTuple
 from benchmarks.harness import compare, release, scratch
 
 ROOT = Path(__file__).parent.parent
-SIZES = (40, 3), (700, 1)  # The phones of each population, and the rounds.
+ROUNDS = 3
+SIZES = 40, 700  # The phones of each population.
 ROWS = (
     ("on all cores", "all cores", "one core"),
     ("on all cores", "all cores", "0.1.0"),
@@ -108,10 +109,10 @@ def main(size: float = 1) -> None:
             "0.1.0": (source, []),
         }
         scenario, out = folder / "scenario.toml", folder / "out"
-        for count, rounds in SIZES:
+        for count in SIZES:
             scenario.write_text(SCENARIO.format(count=math.ceil(count * size)))
             walls, amounts = defaultdict[str, list[float]](list), {}
-            for _ in range(rounds):
+            for _ in range(ROUNDS):
                 for side, (tree, options) in sides.items():
                     walls[side].append(run_scenario(scenario, "--out", out, *options, tree=tree).wall)
                     amounts[side] = _amount(out)

@@ -35,8 +35,8 @@ def main(few: int = 1000, many: int = 100_000) -> None:
     ]
     for field, name in enumerate(("making a series", "an occurrence")):
         small, large, once = ([run[side][field] for run in runs] for side in range(3))
-        compare(f"{name}, among {many:,}", large, small, "us", f"among {few:,}")
-        compare("  the same, beside one that does not repeat", large, once, "us", "scheduled once")
+        compare(f"{name}, among {many:,}", large, small, "µs", f"among {few:,}")
+        compare("  the same, beside one that does not repeat", large, once, "µs", "scheduled once")
 
 
 if __name__ == "__main__":

@@ -88,10 +88,12 @@ def at_ten_times() -> None:
         "reading WMLC": [partial(wmlc.decode, wmlc.encode(deck)) for deck in decks],
     }
     for name, actions in steps.items():
-        large, small = (
-            [seconds(action, _BYTES_A_ROUND // len(text)) / len(text) * 1e9 for _ in range(ROUNDS)]
-            for action, text in zip(actions, texts, strict=True)
+        sides = list(zip(actions, map(len, texts), strict=True))
+        rounds = (
+            [seconds(action, _BYTES_A_ROUND // size) / size * 1e9 for action, size in sides]
+            for _ in range(ROUNDS)
         )
+        large, small = zip(*rounds, strict=True)
         compare(f"a byte of {name}, at {len(texts[0]):,}", large, small, "ns", f"at {len(texts[1]):,}")
 
 
