@@ -46,14 +46,16 @@ class StreamWrites:
 
     def _send(self, writes: deque[tuple[Socket, bytes]]) -> None:
         unsent: list[tuple[Socket, bytes]] = []
-        if len(writes) < SHARED_FROM:
-            _send_each(writes, unsent)
-        else:
+        other = None
+        if len(writes) >= SHARED_FROM:
             self._thread = self._thread or ThreadPoolExecutor(1, "stream-writes")
-            other = self._thread.submit(_send_each, writes, unsent)
-            _send_each(writes, unsent)
-            if not other.cancel():
-                other.result()
+            try:
+                other = self._thread.submit(_send_each, writes, unsent)
+            except RuntimeError:  # The system allows no more threads, so this one sends them all.
+                self.stop()
+        _send_each(writes, unsent)
+        if other and not other.cancel():
+            other.result()
         for socket, rest in unsent:
             socket.send_rest(rest)
 

@@ -61,6 +61,25 @@ def test_only_so_much_is_gathered():
     assert stream.sends[1:] == [b"next"]
 
 
+def test_nothing_is_lost_or_late_while_the_system_allows_no_more_threads(monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    writes, streams = StreamWrites(lambda _: None), [Recorder() for _ in range(SHARED_FROM)]
+
+    def send(data):
+        for stream in streams:
+            writes.add(stream, data)
+        writes.flush()
+
+    with monkeypatch.context() as limited:
+        limited.setattr("threading.Thread.start", refuse)
+        send(b"one")
+    send(b"two")
+    writes.stop()
+    assert all(stream.sends == [b"one", b"two"] for stream in streams)
+
+
 @pytest.mark.parametrize("count", [3, SHARED_FROM + 20])
 def test_each_stream_gets_every_write_in_order_though_one_is_full_and_one_is_lost(gateway, follow, count):
     peers, streams = zip(follow(window=4096), *(follow() for _ in range(count - 1)), strict=True)
