@@ -73,7 +73,7 @@ class TopicService:
         self._take_place(tx, draft.service, scheduled=send_at > tx.now)
         number = tx.next_number()
         self._store.publications.prune(tx.now - self._keep, most=10)
-        self._store.contents.prune(tx.now - self._keep, most=10)
+        self._store.contents.prune(tx.now, self._keep, most=10)
         content = structs.replace(draft.content, publication=number)
         p = structs.replace(draft, number=number, content=content, created_at=tx.now, send_at=send_at)
         reserve(tx, p, reserved)

@@ -53,12 +53,14 @@ class ContentTable:
                 return number
         return None
 
-    def prune(self, expired_by: int, most: int) -> None:
-        database = self._database
+    def prune(self, now: int, keep: int, most: int) -> None:
+        """One that is still in use is looked at again after `keep`, or a day if that is sooner."""
+        database, expired_by = self._database, now - keep
+        again = expired_by + min(keep, DAY)
         query = "SELECT number, service, publication FROM contents WHERE check_at <= ? LIMIT ?"
         for number, service, publication in database.claim(query, expired_by, most):
             if database.one(_IN_USE, service, reference(publication), number, number):
-                database.write("UPDATE contents SET check_at = ? WHERE number = ?", expired_by + DAY, number)
+                database.write("UPDATE contents SET check_at = ? WHERE number = ?", again, number)
             else:
                 database.write("DELETE FROM contents WHERE number = ?", number)
                 self._cached.cache_clear()

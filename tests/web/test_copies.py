@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from gateway.common.times import DAY, SECOND
+from gateway.common.times import DAY, MINUTE, SECOND
 from gateway.config import Settings
 from gateway.store.sqlite import Sqlite
 from tests.web.subscribers import InMemoryApi
@@ -282,3 +282,20 @@ def test_a_slice_that_cannot_be_made_holds_up_no_other_topic(monkeypatch, most_a
     assert api.ask(f"GET /notifications/{stuck['id']}")["states"] == {"pending": len(NAMES)}
     for each in browsers:
         each.check()
+
+
+@pytest.mark.both_stores
+def test_a_text_that_has_left_the_last_inbox_goes_as_soon_as_keep_says():
+    api, browsers = audience(manual_clock=True, settings=Settings(keep=MINUTE))
+
+    def texts_after(minutes):
+        api.gateway.clock.hold(api.gateway.clock.now() + minutes * MINUTE)
+        api.wait(0)
+        api.ask("POST /topics/other/notifications", {"alert": {"title": "prunes"}})
+        return count(api, "contents WHERE content LIKE '%owls won%'")
+
+    publish(api, "owls won", ttl=60)
+    browsers[0].ask("POST /inbox/read", {"all": True})
+    assert [texts_after(2), texts_after(2)] == [1, 1]
+    browsers[0].ask("POST /inbox/delete", {"all": True})
+    assert texts_after(2) == 0
