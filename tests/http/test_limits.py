@@ -16,7 +16,7 @@ from gateway.origin.worker import MAX_INLINE
 from gateway.schema import MAX_BATCH
 from gateway.wire.wap import wsp
 from tests.pap import initiator as pap
-from tests.support.raw_http import BODY, EVENTS, HEALTH, POST, SUBMIT, Peer
+from tests.support.raw_http import BODY, HEALTH, POST, SUBMIT, Peer, follow_events
 
 KIB = 1024
 ELSEWHERE = "127.0.0.2"
@@ -249,11 +249,7 @@ class TestReaders:
     @pytest.fixture
     def follow(self, gateway, connect):
         def follow():
-            before = gateway.loop.call(gateway.daemon.http.connections.copy)
-            peer = connect(window=4096)
-            peer.send(EVENTS)
-            peer.response(bodiless=True)
-            [ours] = gateway.loop.call(gateway.daemon.http.connections.difference, before)
+            _, ours = follow_events(gateway, partial(connect, window=4096))
             ours.transport.getHandle().setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 4096)
             return ours
 

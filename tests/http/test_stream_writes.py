@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from gateway.http.stream_writes import MOST_GATHERED, SHARED_FROM, StreamWrites
-from tests.support.raw_http import EVENTS, SUBMIT, Peer
+from tests.support.raw_http import SUBMIT, Peer, follow_events
 
 
 class Recorder:
@@ -24,12 +24,7 @@ def follow(gateway, monkeypatch):
     with ExitStack() as peers:
 
         def follow(**options):
-            before = gateway.loop.call(gateway.daemon.http.connections.copy)
-            peer = peers.enter_context(Peer(gateway.daemon.port, **options))
-            peer.send(EVENTS)
-            assert peer.response(bodiless=True)[0] == 200
-            [ours] = gateway.loop.call(gateway.daemon.http.connections.difference, before)
-            return peer, ours
+            return follow_events(gateway, lambda: peers.enter_context(Peer(gateway.daemon.port, **options)))
 
         yield follow
 

@@ -51,3 +51,13 @@ class Peer:
 
     def is_closed(self):
         return self.file.read() == b""
+
+
+def follow_events(gateway, connect):
+    """Opens an event stream from the peer that `connect` makes. Gives that, and the server's connection."""
+    before = gateway.loop.call(gateway.daemon.http.connections.copy)
+    peer = connect()
+    peer.send(EVENTS)
+    assert peer.response(bodiless=True)[0] == 200
+    [ours] = gateway.loop.call(gateway.daemon.http.connections.difference, before)
+    return peer, ours
